@@ -58,7 +58,7 @@
 #define SECOND_ROUND_WON  2
 #define PLANTED_KEY_COUNTS 3
 #define NODE_FOUNDED 4
-#define reach(name) witnessed = witnessed || REACH == name
+#define reach(name) witnessed = witnessed || WITNESS == name
 
 /* -DALLOW=NAME lets in a loss of data that GuardDefault does not survive. */
 #define ALL_NEW           1 /* every node is new again */
@@ -67,8 +67,8 @@
 #ifndef WITHOUT
 #define WITHOUT 0
 #endif
-#ifndef REACH
-#define REACH 0
+#ifndef WITNESS
+#define WITNESS 0
 #endif
 #ifndef ALLOW
 #define ALLOW 0
@@ -103,7 +103,7 @@ typedef Node {
 	byte below;     /* attempts that heard an old counter below their proposal */
 	byte looked;    /* founders that found it new in their present look */
 	byte sameNonce; /* founders that read the nonce it has now */
-	byte history    /* WIPED or PLANTED; for ALLOW and REACH only */
+	byte history    /* WIPED or PLANTED; for ALLOW and WITNESS only */
 }
 #define WIPED   1
 #define PLANTED 2
@@ -132,7 +132,8 @@ byte lastFence;
 byte n, c, value;
 bool unheard;
 
-hidden byte i, swapped, holders, fenceFell, witnessed;
+byte i, swapped, holders;
+bool fenceFell, witnessed;
 
 #define node nodes[n]
 #define me attempts[c]
@@ -285,7 +286,7 @@ inline plant() {
 	printf("node %d takes the key planted by attempt %d\n", n, myId);
 	setKey();
 	raiseTo(node.counter, me.fence);
-	node.history = (REACH == PLANTED_KEY_COUNTS -> PLANTED : node.history)
+	node.history = (WITNESS == PLANTED_KEY_COUNTS -> PLANTED : node.history)
 }
 
 /*
@@ -482,7 +483,8 @@ active proctype system() {
 		:: DATA_LOSS -> choose(n, 0, N - 1); loseData()
 		fi;
 		d_step { checkProperties(); sortNodes(); skip }
-next:		n = 0; c = 0; value = 0; unheard = false
+next:		skip;
+		d_step { n = 0; c = 0; value = 0; unheard = false; i = 0; swapped = 0; holders = 0 }
 	}
 	:: settled -> break
 	od
