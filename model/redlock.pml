@@ -302,6 +302,8 @@ inline request() {
 	:: d_step { c < RENEWERS && me.phase >= HOLDING && node.owner != NOBODY &&
 			(node.owner == myId || !rule(RENEW_OWNER)) -> renew() }
 	:: d_step { me.plantSent && (node.owner == NOBODY || !rule(PLANT_NX)) -> plant() }
+	/* A plant that finds its own key still raises the counter. */
+	:: d_step { me.plantSent && node.owner == myId && node.counter < me.fence -> node.counter = me.fence }
 	:: d_step { me.phase == OVER && (node.owner == myId || !rule(RELEASE_OWNER)) ->
 		printf("node %d deletes its key for attempt %d\n", n, myId);
 		deleteKey() }
