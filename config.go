@@ -1,0 +1,132 @@
+package redlock
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redlock/redlock/internal/script"
+)
+
+const (
+	maxNodes       = 31
+	maxNameLength  = 1024
+	maxNames       = 1000
+	maxPermits     = 1024
+	maxOwnerLength = 256
+	minTTL         = 50 * time.Millisecond
+	minMaxTTL      = 500 * time.Millisecond
+	maxMaxTTL      = 24 * time.Hour
+	maxDriftFactor = 0.25
+)
+
+// Config holds a Locker's settings. The zero value is right for production.
+type Config struct {
+	// Prefix goes before every lock name on the nodes. At most 1,024 bytes.
+	Prefix string
+
+	// TTL is how long a lock outlasts a holder that has crashed: from 50 ms to
+	// MaxTTL. The default is 10 s, or MaxTTL where that is less.
+	TTL time.Duration
+
+	// MaxTTL is the longest TTL allowed, and so how long a node that has lost
+	// its memory sits out: from 500 ms to 24 h, and 60 s by default. All
+	// clients of the same nodes must agree on it.
+	MaxTTL time.Duration
+
+	// NodeTimeout is the longest that a round waits for a node, and that a
+	// dead waiter holds up the others: from 1 ms to 24 h, and 1 s by default.
+	NodeTimeout time.Duration
+
+	// DriftFactor is how far the rates of any two clocks may differ: up to
+	// 0.25, and 0.01 by default.
+	DriftFactor float64
+
+	// RestartGuard says how nodes that have lost their memory are treated.
+	RestartGuard RestartGuard
+
+	// Logger gets losses and changes in the nodes at Warn and Info, and every
+	// call at Debug. By default nothing is logged.
+	Logger *slog.Logger
+
+	// Observe gets every Event, from many goroutines, with the values of the
+	// context that asked for the lock. It must return quickly, and must not
+	// call the Locker.
+	Observe func(context.Context, Event)
+}
+
+// A RestartGuard says how to treat a node that may have forgotten its locks,
+// after a restart, a flush or a promotion.
+type RestartGuard int
+
+const (
+	// GuardDefault makes such a node sit out MaxTTL. When no node at all shows
+	// a trace of earlier use, they are taken for a new deployment and vote at
+	// once. That admits a second holder if every node has lost all its data
+	// and a new process arrives before any Locker that knew them; with one
+	// node, after any empty restart. Where INFO is denied, it also misses a
+	// restart from a snapshot and a promotion.
+	GuardDefault RestartGuard = iota
+
+	// GuardStrict leaves nothing open: fresh servers sit out too, and a node
+	// that denies INFO casts no vote.
+	GuardStrict
+
+	// GuardOff lets every node vote at once, so any loss of data can admit a
+	// second holder. It suits nodes with "appendfsync always", and development.
+	GuardOff
+)
+
+// String returns "default", "strict" or "off".
+func (g RestartGuard) String() string {
+	switch g {
+	case GuardDefault:
+		return "default"
+	case GuardStrict:
+		return "strict"
+	case GuardOff:
+		return "off"
+	}
+	return "RestartGuard(" + strconv.Itoa(int(g)) + ")"
+}
+
+func (c Config) withDefaults() Config {
+	c.MaxTTL = cmp.Or(c.MaxTTL, time.Minute)
+	c.TTL = cmp.Or(c.TTL, min(10*time.Second, c.MaxTTL))
+	c.NodeTimeout = cmp.Or(c.NodeTimeout, time.Second)
+	c.DriftFactor = cmp.Or(c.DriftFactor, 0.01)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	return c
+}
+
+func (c Config) check() error {
+	switch {
+	case len(c.Prefix) > maxNameLength:
+		return invalid("Prefix is %d bytes; the limit is %d", len(c.Prefix), maxNameLength)
+	case strings.HasPrefix(c.Prefix, script.Reserved):
+		return invalid("Prefix %q is in the reserved namespace %q", c.Prefix, script.Reserved)
+	case c.MaxTTL < minMaxTTL || c.MaxTTL > maxMaxTTL:
+		return invalid("MaxTTL is %v; it must be from %v to %v", c.MaxTTL, minMaxTTL, maxMaxTTL)
+	case c.NodeTimeout < time.Millisecond || c.NodeTimeout > maxMaxTTL:
+		return invalid("NodeTimeout is %v; it must be from %v to %v", c.NodeTimeout, time.Millisecond, maxMaxTTL)
+	case !(c.DriftFactor > 0 && c.DriftFactor <= maxDriftFactor): // also refuses NaN
+		return invalid("DriftFactor is %v; it must be from 0 to %v", c.DriftFactor, maxDriftFactor)
+	case c.RestartGuard < GuardDefault || c.RestartGuard > GuardOff:
+		return invalid("%v is not GuardDefault, GuardStrict or GuardOff", c.RestartGuard)
+	}
+	return c.checkTTL(c.TTL)
+}
+
+func (c Config) checkTTL(ttl time.Duration) error {
+	if ttl < minTTL || ttl > c.MaxTTL {
+		return invalid("TTL is %v; it must be from %v to MaxTTL, %v", ttl, minTTL, c.MaxTTL)
+	}
+	return nil
+}
+
+// waiterLife is how long a node keeps a silent waiter's place. The margin lets
+// the next waiter notice and enter within NodeTimeout.
+func (c Config) waiterLife() time.Duration { return min(c.NodeTimeout*9/10, script.MaxWaiterLife) }

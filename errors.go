@@ -1,0 +1,123 @@
+package redlock
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/redlock/redlock/internal/script"
+)
+
+// Test for these with [errors.Is].
+var (
+	// ErrHeld means that a majority of the nodes answered, and the lock is
+	// held by another or promised to an earlier waiter.
+	ErrHeld = errors.New("redlock: lock is held")
+
+	// ErrNoQuorum means that fewer than a majority of the nodes voted in time.
+	ErrNoQuorum = errors.New("redlock: no quorum")
+
+	// ErrLost means that a lease ended before its holder let go, so another may hold the lock.
+	ErrLost = errors.New("redlock: lease lost")
+
+	// ErrReleased means that a lease was released or detached.
+	ErrReleased = errors.New("redlock: lease released")
+
+	// ErrClosed means that the Locker was closed.
+	ErrClosed = errors.New("redlock: locker closed")
+
+	// ErrInvalid means an argument or a set-up that trying again cannot mend.
+	ErrInvalid = errors.New("redlock: invalid")
+)
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+// A QuorumError reports a round that failed, with each node's answer. It matches
+// one of [ErrHeld], [ErrNoQuorum], [ErrLost] and [ErrInvalid], and never a node's own error.
+type QuorumError struct {
+	Op     string // such as "acquire", "renew" or "release"
+	Target Target
+	Nodes  []NodeAnswer // in the order that the nodes were listed
+
+	reason error
+}
+
+// A NodeAnswer is what one node said in a round.
+type NodeAnswer struct {
+	Addr       string
+	Answer     string        // for people to read; the wording may change
+	SitsOutFor time.Duration // how long until it votes, if it has lost its memory
+	Err        error         // set if the node failed or was silent
+}
+
+// Error names the operation, the target and each node's answer.
+func (e *QuorumError) Error() string {
+	answers := make([]string, len(e.Nodes))
+	for i, node := range e.Nodes {
+		answers[i] = node.Addr + ": " + node.Answer
+	}
+	return fmt.Sprintf("%v: %s [%s]", e.reason, strings.TrimSpace(e.Op+" "+e.Target.String()), strings.Join(answers, "; "))
+}
+
+// Unwrap returns the sentinel that the error matches.
+func (e *QuorumError) Unwrap() error { return e.reason }
+
+func (l *Locker) quorumError(reason error, op string, target Target, r *round) *QuorumError {
+	e := &QuorumError{Op: op, Target: target, Nodes: make([]NodeAnswer, len(l.nodes)), reason: reason}
+	for i, a := range r.answers {
+		e.Nodes[i] = NodeAnswer{Addr: l.nodes[i].addr, Answer: a.describe(r.op.Verb), SitsOutFor: a.sitsOutFor(), Err: a.failure()}
+	}
+	return e
+}
+
+func (a answer) describe(verb script.Verb) string {
+	switch a.Status {
+	case script.OK:
+		if verb.Takes() {
+			return "granted"
+		}
+		return "done"
+	case script.Held:
+		if verb == script.Resume {
+			return "does not hold the ticket's lease"
+		}
+		return describeHolder(a.Text(), a.Detail.Expiry)
+	case script.Queued:
+		return "promised to an earlier waiter"
+	case script.SlotTaken:
+		return "the permit's slot was taken"
+	case script.Missing:
+		return "does not hold the lease"
+	case script.Revoked:
+		return "the lease was released by force"
+	case script.SittingOut, script.Forgotten:
+		return a.describeSitOut()
+	default:
+		return a.failure().Error()
+	}
+}
+
+func (a answer) describeSitOut() string {
+	return fmt.Sprintf("sits out for another %v, being new or having lost its memory", a.sitsOutFor())
+}
+
+// describeHolder never quotes a foreign value, which could be anyone's data.
+func describeHolder(value string, expiry time.Duration) string {
+	who := "another client"
+	if ours, ok := script.ParseValue(value); ok {
+		who = fmt.Sprintf("%q (lease %s)", ours.Owner, ours.ID)
+	} else if keyType, ok := script.OtherType(value); ok {
+		who = fmt.Sprintf("a key of the wrong type (%s)", keyType)
+	} else if limit := script.Mode(value).Limit(); limit > 0 {
+		who = fmt.Sprintf("permit holders with limit %d", limit)
+	} else if script.Mode(value) == script.Shared {
+		who = "readers"
+	}
+	if expiry < 0 {
+		return "held by " + who + ", with no expiry"
+	}
+	return fmt.Sprintf("held by %s, expiring in %v", who, expiry)
+}

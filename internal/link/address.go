@@ -1,0 +1,104 @@
+package link
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/redis/rueidis"
+)
+
+// ParseAddresses reads node addresses as people write them. Its errors name an
+// address by position and never quote it, since any part might be a password.
+func ParseAddresses(addrs []string) ([]rueidis.ClientOption, error) {
+	var options []rueidis.ClientOption
+	for _, entry := range addrs {
+		for _, addr := range split(entry) {
+			option, err := parseAddress(addr)
+			if err != nil {
+				return nil, fmt.Errorf("address %d %w", len(options)+1, err)
+			}
+			options = append(options, option)
+		}
+	}
+	return options, nil
+}
+
+func isSeparator(r rune) bool { return r == ',' || unicode.IsSpace(r) }
+
+// split separates a pasted list, unless a separator could belong to a password or a path.
+func split(entry string) []string {
+	entry = strings.TrimFunc(entry, isSeparator)
+	if strings.Contains(entry, "@") || strings.HasPrefix(entry, "/") || strings.HasPrefix(strings.ToLower(entry), "unix:") {
+		return []string{entry}
+	}
+	return strings.FieldsFunc(entry, isSeparator)
+}
+
+func parseAddress(addr string) (rueidis.ClientOption, error) {
+	switch {
+	case strings.HasPrefix(addr, "/"):
+		addr = "unix://" + addr
+	case !strings.Contains(addr, "://"):
+		addr = "redis://" + addr
+	}
+	if err := checkURL(addr); err != nil {
+		return rueidis.ClientOption{}, err
+	}
+	option, err := rueidis.ParseURL(addr)
+	if err != nil { // dropped, because it quotes the URL
+		return rueidis.ClientOption{}, errors.New("has a bad database number or query parameter")
+	}
+	return option, nil
+}
+
+func checkURL(addr string) error {
+	const escapeHint = "special characters in a password need percent-encoding"
+	u, err := url.Parse(addr)
+	switch {
+	case strings.Count(addr, "://") > 1:
+		return errors.New("holds several URLs; give each on its own")
+	case err != nil:
+		return errors.New("is neither host:port nor a URL; a port is a number, an IPv6 address goes in brackets, and " + escapeHint)
+	case u.Scheme == "unix" && (u.Host != "" || u.Path == ""):
+		return errors.New("needs an absolute socket path, as in unix:///run/redis.sock")
+	case u.Scheme == "unix":
+		return nil
+	case u.Scheme != "redis" && u.Scheme != "rediss" && u.Scheme != "valkey" && u.Scheme != "valkeys":
+		return errors.New("has a scheme other than redis, rediss, valkey, valkeys or unix")
+	case strings.Contains(u.Path+u.RawQuery+u.Fragment, "@"):
+		return errors.New("has an @ after its host; " + escapeHint)
+	case u.Hostname() == "" || strings.Trim(u.Hostname(), "0123456789") == "":
+		return errors.New("has no host; write host:port")
+	case strings.ContainsAny(u.Host, ",;\"'"):
+		return errors.New("has a comma, semicolon or quote in its host")
+	case strings.Contains(u.Hostname(), ":") && !strings.HasPrefix(u.Host, "["):
+		return errors.New("has too many colons; an IPv6 address goes in brackets, as in [::1]:6379")
+	}
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
+		return errors.New("has a port outside 1 to 65535")
+	}
+	return nil
+}
+
+// Check refuses options that do not describe exactly one standalone server.
+func Check(option rueidis.ClientOption) error {
+	switch {
+	case len(option.InitAddress) != 1:
+		return fmt.Errorf("has %d addresses; each node needs exactly one", len(option.InitAddress))
+	case strings.TrimSpace(option.InitAddress[0]) == "":
+		return errors.New("has an empty address")
+	case strings.Contains(option.InitAddress[0], "://") || strings.Index(option.InitAddress[0], "@") > 0 && !strings.HasPrefix(option.InitAddress[0], "/"):
+		return errors.New("has a URL where host:port belongs; use Dial, or rueidis.ParseURL")
+	case option.Sentinel.MasterSet != "":
+		return errors.New("uses Sentinel, whose failover forgets locks; list independent masters")
+	case option.ReplicaOnly || option.Standalone.EnableRedirect || len(option.Standalone.ReplicaAddress) > 0:
+		return errors.New("uses replicas; list independent masters")
+	case option.SelectDB < 0:
+		return errors.New("has a negative database number")
+	}
+	return nil
+}

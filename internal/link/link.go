@@ -1,0 +1,157 @@
+// Package link opens single connections to Redis through rueidis.
+//
+// A Link never reconnects. Left to itself, rueidis redials on a caller's
+// context, undoes a Close that meets a redial, and tells nobody; here the owner
+// sees each connection end and opens the next.
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"strings"
+	"sync/atomic"
+
+	"github.com/redis/rueidis"
+)
+
+// ErrBroken is the cause when a connection ends.
+var ErrBroken = errors.New("connection closed")
+
+// A Link is one connection.
+type Link struct {
+	Client rueidis.Client
+
+	ctx context.Context
+	cut context.CancelFunc
+}
+
+// Open connects and authenticates. The Link is cut when ctx ends, and must be closed.
+func Open(ctx context.Context, option rueidis.ClientOption) (*Link, error) {
+	l := new(Link)
+	l.ctx, l.cut = context.WithCancel(ctx)
+
+	tune(&option)
+	dial := dialerOf(option)
+	var dialed atomic.Bool
+	option.DialCtxFn = func(_ context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
+		if dialed.Swap(true) {
+			return nil, ErrBroken
+		}
+		ctx, cancel := context.WithTimeout(l.ctx, dialer.Timeout)
+		defer cancel()
+		conn, err := dial(ctx, addr, dialer, config)
+		if err != nil {
+			return nil, err
+		}
+		return watch(l, conn), nil
+	}
+
+	var err error
+	if l.Client, err = rueidis.NewClient(option); err != nil {
+		l.Close() // rueidis returns a client even with an error
+		return nil, Scrub(err)
+	}
+	return l, nil
+}
+
+// Done is closed once the connection has ended.
+func (l *Link) Done() <-chan struct{} { return l.ctx.Done() }
+
+// Cut ends the connection, which fails the calls that are waiting on it.
+func (l *Link) Cut() { l.cut() }
+
+// Close cuts the connection and frees the client.
+func (l *Link) Close() {
+	l.cut() // first, or rueidis waits a second for a silent server
+	if l.Client != nil {
+		l.Client.Close()
+	}
+}
+
+// tune asks rueidis for one ordered connection that sends nothing twice.
+func tune(option *rueidis.ClientOption) {
+	option.ForceSingleClient = true
+	option.DisableCache = true
+	option.DisableRetry = true
+	option.DisableAutoPipelining = false
+	option.AlwaysPipelining = true // its reader notices at once when an idle connection breaks
+	option.PipelineMultiplex = -1
+	option.ConnLifetime = 0
+	option.MaxFlushDelay = 0
+	option.ShuffleInit = false
+	option.OnInvalidations = nil
+	option.ClientSetInfo = rueidis.DisableClientSetInfo
+
+	// The defaults cost over a megabyte a connection.
+	option.ReadBufferEachConn = 16 << 10
+	option.WriteBufferEachConn = 64 << 10
+	option.RingScaleEachConn = 7 // more slots than a node has batches in flight
+	option.BlockingPoolSize = 1
+	option.BlockingPoolCleanup = 0
+}
+
+type dialFunc = func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error)
+
+// dialerOf returns the dial that rueidis would use, which DialCtxFn replaces whole.
+func dialerOf(option rueidis.ClientOption) dialFunc {
+	if option.DialCtxFn != nil {
+		return option.DialCtxFn
+	}
+	return func(ctx context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
+		if legacy := option.DialFn; legacy != nil { //nolint:staticcheck // deprecated, but users may still set it
+			return legacy(addr, dialer, config)
+		}
+		if config != nil {
+			return (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, "tcp", addr)
+		}
+		return dialer.DialContext(ctx, "tcp", addr)
+	}
+}
+
+// watchedConn ties a connection to its Link: when either ends, so does the other.
+type watchedConn struct {
+	net.Conn
+	link *Link
+}
+
+func watch(l *Link, conn net.Conn) net.Conn {
+	context.AfterFunc(l.ctx, func() { abort(conn) })
+	return watchedConn{conn, l}
+}
+
+func (c watchedConn) Close() error {
+	c.link.cut()
+	abort(c.Conn)
+	return nil
+}
+
+// abort skips TLS's goodbye, which can block on a silent server.
+func abort(conn net.Conn) {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	_ = conn.Close()
+}
+
+// IsReply reports whether err came from the server, which is therefore alive.
+func IsReply(err error) bool {
+	var reply *rueidis.RedisError
+	return errors.As(err, &reply)
+}
+
+// Scrub makes an error fit to show. A server may echo a refused command with
+// its password, and a node's time-out must not pass for the caller's own.
+func Scrub(err error) error {
+	if text, _, echoed := strings.Cut(err.Error(), ", with args"); echoed {
+		return errors.New(text)
+	}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return errors.New("timed out connecting")
+	case errors.Is(err, context.Canceled), errors.Is(err, rueidis.ErrClosing):
+		return ErrBroken
+	}
+	return err
+}

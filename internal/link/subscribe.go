@@ -1,0 +1,25 @@
+package link
+
+import (
+	"context"
+
+	"github.com/redis/rueidis"
+)
+
+// Subscribe listens on a connection of its own until ctx ends or the connection
+// fails. It calls ready once messages can arrive. Neither function may block.
+func Subscribe(ctx context.Context, option rueidis.ClientOption, channel string, ready func(), receive func(message string)) error {
+	option.AlwaysRESP2 = false // with RESP2, rueidis would dial again to subscribe
+	l, err := Open(ctx, option)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+
+	hooked := rueidis.WithOnSubscriptionHook(l.ctx, func(rueidis.PubSubSubscription) { ready() })
+	subscribe := l.Client.B().Subscribe().Channel(channel).Build()
+	if err := l.Client.Receive(hooked, subscribe, func(m rueidis.PubSubMessage) { receive(m.Message) }); err != nil {
+		return Scrub(err)
+	}
+	return ErrBroken
+}

@@ -1,0 +1,68 @@
+-- The fast path: exclusive locks on one name that nobody waits for. It handles
+-- only success, with few calls, and leaves the rest to the verbs below it.
+
+local releases, acquires = tonumber(ARGV[7]), tonumber(ARGV[8])
+local release_keys = 8 -- each column starts after its offset
+local release_values = release_keys + releases
+local acquire_buckets = release_values + releases
+local acquire_rows = acquire_buckets + acquires
+local other_ops = acquire_rows + 4 * acquires
+
+local reply = {'', 0}
+local unanswered = releases + acquires
+
+local stored = redis.pcall('MGET', MARKER, WAITING, unpack(ARGV, release_keys + 1, release_values))
+if stored.err then -- one name that the ACL forbids must not fail the others
+  stored = call('MGET', MARKER, WAITING)
+end
+marker, waiting = stored[1], stored[2]
+
+if releases > 0 then
+  local keys, count = {}, 0
+  for i = 1, releases do
+    local key = ARGV[release_keys + i]
+    if stored[2 + i] == ARGV[release_values + i] and not (waiting and call('EXISTS', QUEUE .. key) == 1) then
+      count = count + 1
+      keys[count], reply[2 + i] = key, 0
+    else
+      reply[2 + i] = false
+    end
+  end
+  if count > 0 and type(redis.pcall('DEL', unpack(keys))) == 'table' then
+    for i = 1, releases do
+      reply[2 + i] = false
+    end
+  else
+    unanswered = unanswered - count
+  end
+end
+
+if acquires > 0 and examine().wait == 0 then
+  local try = redis.pcall
+  local counters = try('HMGET', FENCES, unpack(ARGV, acquire_buckets + 1, acquire_rows))
+  local raised, writes, count = {}, {}, 0
+  for i = 1, counters.err and 0 or acquires do
+    local row = acquire_rows + 4 * i - 4
+    local key = ARGV[row + 1]
+    local set = not (waiting and call('EXISTS', QUEUE .. key) == 1) and try('SET', key, ARGV[row + 2], 'NX', 'PX', ARGV[row + 3])
+    if set and set.ok then
+      local bucket, proposal = ARGV[acquire_buckets + i], ARGV[row + 4]
+      local old, new = raised[bucket] or tonumber(counters[i]) or 0, tonumber(proposal)
+      if new > old then
+        raised[bucket], writes[count + 1], writes[count + 2] = new, bucket, proposal
+        count = count + 2
+      end
+      reply[2 + releases + i] = old
+      unanswered = unanswered - 1
+    else
+      reply[2 + releases + i] = false
+    end
+  end
+  if count > 0 then
+    call('HSET', FENCES, unpack(writes)) -- if this fails, no grant may be reported
+  end
+end
+
+if unanswered == 0 and other_ops == #ARGV then
+  return finish(reply)
+end

@@ -1,0 +1,79 @@
+-- The waiters for each name. They decide who goes next, never who may.
+--
+-- A queue is a sorted set of "ticket mode expiry" in lexical order. A ticket is
+-- 16 digits of arrival time and then its Locker's id, so every node sorts alike.
+
+local WAKE = '__redlock:v1:wake:'
+local QUEUE_LIMIT, QUEUE_TTL, PAGE = 1024, 3000, 8
+
+-- walk visits live waiters that are older than before (all, if it is empty) until visit returns true.
+local function walk(key, before, visit)
+  local from, to = '-', before == '' and '+' or '(' .. before
+  while waiting do
+    local page = call('ZRANGEBYLEX', QUEUE .. key, from, to, 'LIMIT', 0, PAGE)
+    for _, entry in ipairs(page) do
+      local ticket, mode, expiry = string.match(entry, '^(%d+) (%S+) (%d+)$')
+      if not ticket or tonumber(expiry) <= now() then
+        call('ZREM', QUEUE .. key, entry)
+      elseif visit(ticket, mode, expiry - now()) then
+        return
+      end
+      from = '(' .. entry
+    end
+    if #page < PAGE then
+      return
+    end
+  end
+end
+
+local function dequeue(key, ticket)
+  return waiting and ticket ~= '' and call('ZREMRANGEBYLEX', QUEUE .. key, '[' .. ticket, '(' .. ticket .. '~') > 0
+end
+
+local function enqueue(key, ticket, mode)
+  dequeue(key, ticket)
+  call('ZADD', QUEUE .. key, 0, string.format('%s %s %d', ticket, mode, now() + ARGV[6]))
+  call('PEXPIRE', QUEUE .. key, QUEUE_TTL)
+  call('ZREMRANGEBYRANK', QUEUE .. key, QUEUE_LIMIT, -1)
+  call('SET', WAITING, '1', 'PX', QUEUE_TTL)
+  waiting = true
+end
+
+-- last_arrival lets a client whose clock is behind still join at the back.
+local function last_arrival(key)
+  local entry = waiting and call('ZRANGE', QUEUE .. key, -1, -1)[1]
+  return entry and tonumber(string.sub(entry, 1, 16)) or 0
+end
+
+-- turn_refusal refuses a caller that older waiters leave no room for. A permit has free places.
+local function turn_refusal(key, ticket, mode, free)
+  local refusal
+  walk(key, ticket, function(_, other_mode, life)
+    free = free and free - 1
+    if mode == EXCLUSIVE or other_mode ~= mode or free == 0 then
+      refusal = {'queued', life, 'rl1/queue'}
+    end
+    return refusal
+  end)
+  return refusal
+end
+
+-- wake tells the waiters that could enter now, among those older than before.
+local function wake(key, before)
+  local group, free
+  walk(key, before, function(ticket, mode)
+    if not group then
+      local present, limit = read(key), limit_of(mode)
+      if present and (mode == EXCLUSIVE or present ~= mode) then
+        return true
+      end
+      group, free = mode, mode == EXCLUSIVE and 1 or limit and select(2, slots(key, limit, present)) or QUEUE_LIMIT
+    end
+    if mode ~= group or free <= 0 then
+      return true
+    end
+    redis.pcall('PUBLISH', WAKE .. string.sub(ticket, 17), ticket) -- the ACL may allow no channels
+    free = free - 1
+    return free == 0
+  end)
+end

@@ -1,0 +1,200 @@
+package script
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/rueidis"
+)
+
+// MaxFence bounds every counter: Lua's numbers are exact only below it.
+const MaxFence = 1 << 53
+
+// ErrMalformed reports a reply that the script cannot have given.
+var ErrMalformed = errors.New("sent a malformed reply")
+
+// A Status is a node's answer to one op.
+type Status uint8
+
+// The answers. The zero value is a failure, so that nothing counts by accident.
+const (
+	Failed     Status = iota // Detail.Text is the error
+	OK                       // done; for a permit, Detail.Text is its slots
+	Held                     // Detail.Text is the value in the way
+	Queued                   // an older waiter goes first
+	SlotTaken                // another slot is free; Detail.Text is the slots
+	Missing                  // a voting node lacks the lease
+	Forgotten                // a node that sits out lacks the lease
+	Revoked                  // the lease was released by force
+	SittingOut               // the node may not vote yet
+)
+
+var statuses = map[string]Status{
+	"error": Failed, "ok": OK, "held": Held, "queued": Queued, "slot": SlotTaken,
+	"missing": Missing, "forgotten": Forgotten, "revoked": Revoked, "out": SittingOut,
+}
+
+// A Result is a node's answer to one op.
+type Result struct {
+	Status  Status
+	Counter uint64  // the fence counter before a grant
+	Detail  *Detail // nil only for a plain OK
+}
+
+// Text returns Detail.Text, if there is any.
+func (r Result) Text() string {
+	if r.Detail == nil {
+		return ""
+	}
+	return r.Detail.Text
+}
+
+// Rows returns Detail.Rows, if there are any.
+func (r Result) Rows() []string {
+	if r.Detail == nil {
+		return nil
+	}
+	return r.Detail.Rows
+}
+
+// Detail holds the rarer parts of a Result.
+type Detail struct {
+	Text        string
+	Expiry      time.Duration // of what is in the way; negative if it has none
+	LastArrival uint64        // of the youngest waiter
+	Rows        []string
+}
+
+// A State says what a node's marker knows of its past.
+type State string
+
+// The states.
+const (
+	New     State = "new"     // has not voted, as far as anyone has told it
+	Founded State = "founded" // was new together with all the others
+	Used    State = "used"    // has voted, or may have
+)
+
+// Standing is what the restart guard found. It is zero if the batch did not need to look.
+type Standing struct {
+	State State
+	Nonce string        // changes whenever the node loses its memory
+	RunID string        // empty where INFO is denied
+	Wait  time.Duration // until it votes
+	Fault string        // why it cannot vote at all; the other fields are then empty
+}
+
+// The faults that the guard itself reports.
+const (
+	FaultReplica = "is a replica"
+	FaultCluster = "is in cluster mode"
+)
+
+func (b *Batch) decode(reply []rueidis.RedisMessage) (Standing, []Result, error) {
+	if len(reply) != 2+b.Len() {
+		return Standing{}, nil, ErrMalformed
+	}
+	standing, err := decodeStanding(&reply[0], &reply[1])
+	if err != nil {
+		return Standing{}, nil, err
+	}
+	b.results = slices.Grow(b.results[:0], b.Len())[:b.Len()]
+	at := 2
+	for _, section := range [][]entry{b.releases, b.acquires, b.others} {
+		for _, e := range section {
+			b.results[e.position] = decodeResult(&reply[at])
+			at++
+		}
+	}
+	return standing, b.results, nil
+}
+
+func decodeStanding(identity, wait *rueidis.RedisMessage) (Standing, error) {
+	if fault, ok := text(wait); ok && fault != "" {
+		return Standing{Fault: fault}, nil
+	}
+	fields, isText := text(identity)
+	millis, isNumber := number(wait)
+	if !isText || !isNumber || millis < 0 {
+		return Standing{}, ErrMalformed
+	}
+	if fields == "" {
+		return Standing{}, nil
+	}
+	state, fields, _ := strings.Cut(fields, " ")
+	nonce, runID, _ := strings.Cut(fields, " ")
+	if nonce == "" || runID == "" {
+		return Standing{}, ErrMalformed
+	}
+	return Standing{State: State(state), Nonce: nonce, RunID: strings.TrimPrefix(runID, "-"), Wait: duration(millis)}, nil
+}
+
+func decodeResult(message *rueidis.RedisMessage) Result {
+	if counter, ok := number(message); ok {
+		return granted(counter, nil)
+	}
+	if !message.IsArray() {
+		return failure(ErrMalformed.Error())
+	}
+	// Trailing fields are left out when they are empty.
+	var fields [5]rueidis.RedisMessage
+	given, _ := message.ToArray()
+	copy(fields[:], given)
+
+	name, _ := text(&fields[0])
+	status, known := statuses[name]
+	if !known {
+		return failure(ErrMalformed.Error())
+	}
+	detail := new(Detail)
+	detail.Text, _ = text(&fields[2])
+	if arrival, _ := number(&fields[3]); arrival > 0 && arrival < MaxFence {
+		detail.LastArrival = uint64(arrival)
+	}
+	if fields[4].IsArray() {
+		detail.Rows, _ = fields[4].AsStrSlice()
+	}
+	n, isNumber := number(&fields[1])
+	if status != OK {
+		detail.Expiry = duration(n)
+		return Result{Status: status, Detail: detail}
+	}
+	if !isNumber {
+		return failure(ErrMalformed.Error())
+	}
+	return granted(n, detail)
+}
+
+func granted(counter int64, detail *Detail) Result {
+	// The margin leaves room to go on counting from whatever is accepted.
+	if counter < 0 || counter >= MaxFence-1<<40 {
+		return failure("has a fence counter out of range")
+	}
+	return Result{Status: OK, Counter: uint64(counter), Detail: detail}
+}
+
+func failure(text string) Result { return Result{Status: Failed, Detail: &Detail{Text: text}} }
+
+func text(message *rueidis.RedisMessage) (string, bool) {
+	if !message.IsString() {
+		return "", false
+	}
+	s, err := message.ToString()
+	return s, err == nil
+}
+
+func number(message *rueidis.RedisMessage) (int64, bool) {
+	if !message.IsInt64() {
+		return 0, false
+	}
+	n, err := message.ToInt64()
+	return n, err == nil
+}
+
+// duration converts milliseconds, saturating where a foreign key's expiry would overflow.
+func duration(millis int64) time.Duration {
+	const century = 100 * 365 * 24 * int64(time.Hour/time.Millisecond)
+	return time.Duration(max(-1, min(millis, century))) * time.Millisecond
+}

@@ -1,0 +1,131 @@
+package script
+
+import (
+	"fmt"
+	"hash/crc32"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// Reserved begins every bookkeeping key, of this format version and of any later one.
+const Reserved = "__redlock:"
+
+// WakeChannel returns the channel on which the nodes wake a Locker's waiters.
+func WakeChannel(locker uint64) string { return fmt.Sprintf("%sv1:wake:%020d", Reserved, locker) }
+
+// Ticket returns a waiter's place in line. Tickets sort by arrival.
+func Ticket(arrival, locker uint64) string { return fmt.Sprintf("%016d%020d", arrival, locker) }
+
+// buckets is part of the stored format. Clients whose clocks differ need a
+// second round only when they meet in one, so there are many.
+const buckets = 4096
+
+var bucketNames = func() (names [buckets]string) {
+	for i := range names {
+		names[i] = strconv.Itoa(i)
+	}
+	return names
+}()
+
+// A Key is a lock's name on the nodes.
+type Key struct {
+	Name string
+	Hash uint32
+}
+
+// NewKey returns the Key for a name that already has its prefix.
+func NewKey(name string) Key { return Key{name, crc32.ChecksumIEEE([]byte(name))} }
+
+func (k Key) bucket() string { return bucketNames[k.Hash%buckets] }
+
+// A Mode is a kind of lock. For readers and permits it is also the string at the lock's key.
+type Mode string
+
+// The modes that take no limit.
+const (
+	Exclusive Mode = "x"
+	Shared    Mode = "rl1/shared"
+)
+
+const (
+	permitPrefix = "rl1/permit/"
+	typePrefix   = "rl1/type/"
+	valuePrefix  = "rl1:"
+	idLength     = 36
+)
+
+// Permit returns the mode for at most limit holders.
+func Permit(limit int) Mode { return Mode(permitPrefix + strconv.Itoa(limit)) }
+
+// Limit returns a permit's limit, and 0 for anything else.
+func (m Mode) Limit() int {
+	digits, ok := strings.CutPrefix(string(m), permitPrefix)
+	if !ok {
+		return 0
+	}
+	limit, _ := strconv.ParseUint(digits, 10, 16)
+	return int(limit)
+}
+
+// OtherType returns the Redis type of a key that is not a string, given the script's stand-in for its value.
+func OtherType(value string) (name string, ok bool) { return strings.CutPrefix(value, typePrefix) }
+
+// NewValue returns what marks one attempt's hold, and the new random id in it.
+func NewValue(mode Mode, slot int, owner string) (value, id string) {
+	prefix := valuePrefix
+	if mode.Limit() > 0 {
+		prefix = strconv.Itoa(slot) + prefix
+	}
+	value = prefix + uuid.NewString() + ":" + owner
+	return value, value[len(prefix):][:idLength]
+}
+
+// A Value is a stored value, taken apart.
+type Value struct {
+	Slot      int
+	ID, Owner string
+}
+
+// ParseValue reads what NewValue wrote. It reports false for a foreign client's value.
+func ParseValue(value string) (Value, bool) {
+	digits, rest, _ := strings.Cut(value, valuePrefix)
+	id, owner, found := strings.Cut(rest, ":")
+	slot, err := strconv.ParseUint("0"+digits, 10, 16)
+	if !found || err != nil || len(id) != idLength || uuid.Validate(id) != nil {
+		return Value{}, false
+	}
+	return Value{Slot: int(slot), ID: id, Owner: owner}, true
+}
+
+// A Holding is one holder that Inspect found on a node.
+type Holding struct {
+	Mode  Mode
+	Value string
+	TTL   time.Duration // negative if the key has no expiry
+}
+
+// ParseInspection reads the rows that Inspect returns.
+func ParseInspection(rows []string) (holdings []Holding, waiters int, err error) {
+	const absent = "-2" // PTTL's answer
+	if len(rows) < 3 || len(rows)%2 == 0 {
+		return nil, 0, ErrMalformed
+	}
+	if waiters, err = strconv.Atoi(rows[0]); err != nil {
+		return nil, 0, ErrMalformed
+	}
+	mode, pairs := Mode(rows[2]), rows[3:]
+	if len(pairs) == 0 && rows[1] != absent {
+		mode, pairs = Exclusive, []string{rows[2], rows[1]}
+	}
+	for i := 0; i < len(pairs); i += 2 {
+		millis, err := strconv.ParseInt(pairs[i+1], 10, 64)
+		if err != nil {
+			return nil, 0, ErrMalformed
+		}
+		holdings = append(holdings, Holding{mode, pairs[i], duration(millis)})
+	}
+	return holdings, waiters, nil
+}

@@ -1,0 +1,169 @@
+// Package waiting lines up the goroutines of one Locker that want the same
+// lock, so that one of them talks to the nodes however many there are.
+package waiting
+
+import "sync"
+
+// A Key identifies what a line waits for.
+type Key struct{ Mode, Names string }
+
+// A Room holds a Locker's lines. The zero value is empty.
+type Room struct {
+	mu       sync.Mutex
+	lines    map[Key]line
+	byTicket map[string]*Waiter
+}
+
+type line struct {
+	first, last *Waiter
+	reason      error
+}
+
+// A Waiter is one goroutine's place in a line.
+type Waiter struct {
+	room       *Room
+	key        Key
+	prev, next *Waiter
+	signal     chan struct{} // made only for a waiter that has to wait
+	ticket     string
+	invited    bool
+	wokenBy    uint32
+}
+
+// Enter joins the back of a line, and reports whether that is also its front.
+// Every Enter needs a Leave.
+func (r *Room) Enter(key Key) (w *Waiter, first bool) {
+	w = &Waiter{room: r, key: key}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lines == nil {
+		r.lines, r.byTicket = map[Key]line{}, map[string]*Waiter{}
+	}
+	l := r.lines[key]
+	if l.last == nil {
+		l.first = w
+	} else {
+		l.last.next, w.prev = w, l.last
+		w.signal = make(chan struct{}, 1)
+	}
+	l.last = w
+	r.lines[key] = l
+	return w, l.first == w
+}
+
+// Leave gives up the place. If it was the front, the next waiter is signalled.
+// So are up to invitations others, to try once for a lock that may have room.
+func (w *Waiter) Leave(invitations int) {
+	r := w.room
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.byTicket, w.ticket)
+
+	l := r.lines[w.key]
+	if w.next == nil {
+		l.last = w.prev
+	} else {
+		w.next.prev = w.prev
+	}
+	if w.prev == nil {
+		l.first = w.next
+	} else {
+		w.prev.next = w.next
+	}
+	if l.first == nil {
+		delete(r.lines, w.key)
+		return
+	}
+	r.lines[w.key] = l
+	if w.prev == nil {
+		l.first.notify()
+	}
+	for other := l.first.next; other != nil && invitations > 0; other = other.next {
+		if !other.invited {
+			other.invited = true
+			other.notify()
+			invitations--
+		}
+	}
+}
+
+func (w *Waiter) notify() {
+	select {
+	case w.signal <- struct{}{}:
+	default:
+	}
+}
+
+// Signal receives when the waiter reaches the front, is invited, or is woken by a node.
+func (w *Waiter) Signal() <-chan struct{} { return w.signal }
+
+// First reports whether the waiter is at the front.
+func (w *Waiter) First() bool {
+	w.room.mu.Lock()
+	defer w.room.mu.Unlock()
+	return w.prev == nil
+}
+
+// Decline ends an invitation that came to nothing.
+func (w *Waiter) Decline() {
+	w.room.mu.Lock()
+	defer w.room.mu.Unlock()
+	w.invited = false
+}
+
+// Explain records why the line is waiting, for those in it who never get to ask.
+func (w *Waiter) Explain(reason error) {
+	w.room.mu.Lock()
+	defer w.room.mu.Unlock()
+	l := w.room.lines[w.key]
+	l.reason = reason
+	w.room.lines[w.key] = l
+}
+
+// Reason returns what Explain last recorded for the line, or nil.
+func (w *Waiter) Reason() error {
+	w.room.mu.Lock()
+	defer w.room.mu.Unlock()
+	return w.room.lines[w.key].reason
+}
+
+// Listen routes wake-ups for ticket to the waiter, and forgets earlier ones.
+func (w *Waiter) Listen(ticket string) {
+	w.room.mu.Lock()
+	defer w.room.mu.Unlock()
+	if w.signal == nil {
+		w.signal = make(chan struct{}, 1)
+	}
+	w.ticket, w.wokenBy = ticket, 0
+	w.room.byTicket[ticket] = w
+}
+
+// WokenBy returns the nodes that have woken the waiter since Listen, one bit each.
+func (w *Waiter) WokenBy() uint32 {
+	w.room.mu.Lock()
+	defer w.room.mu.Unlock()
+	return w.wokenBy
+}
+
+// Wake passes on a node's word that it is ticket's turn.
+func (r *Room) Wake(node int, ticket string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if w := r.byTicket[ticket]; w != nil {
+		w.wake(node)
+	}
+}
+
+// WakeAll stands in for whatever a node said while nobody was subscribed.
+func (r *Room) WakeAll(node int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, w := range r.byTicket {
+		w.wake(node)
+	}
+}
+
+func (w *Waiter) wake(node int) {
+	w.wokenBy |= 1 << node
+	w.notify()
+}

@@ -1,0 +1,88 @@
+package redlock
+
+import (
+	"os"
+	"strconv"
+	"time"
+)
+
+// An Option adjusts one call. If the same one is given twice, the last counts.
+// The zero Option does nothing.
+type Option struct {
+	setting  setting
+	duration time.Duration
+	label    string
+}
+
+type setting uint8
+
+const (
+	setTTL setting = iota + 1
+	setOwner
+	setNoRenewal
+	setMaxHold
+	setMinHold
+	setMaxWait
+)
+
+// WithTTL replaces [Config.TTL] for this lease.
+func WithTTL(ttl time.Duration) Option { return Option{setting: setTTL, duration: ttl} }
+
+// WithOwner sets the label that [Locker.Inspect] shows, of at most 256 bytes.
+// The default is the host's name and the process id.
+func WithOwner(label string) Option { return Option{setting: setOwner, label: label} }
+
+// WithoutRenewal lets the lease run out unless [Lease.Renew] is called.
+func WithoutRenewal() Option { return Option{setting: setNoRenewal} }
+
+// WithMaxHold ends the lease with [ErrLost] this long after it was granted, so
+// that a hung holder cannot renew for ever. The lock is free one TTL later at most.
+func WithMaxHold(limit time.Duration) Option { return Option{setting: setMaxHold, duration: limit} }
+
+// WithMinHold keeps the lock taken for this long, even through a release or a
+// crash, so that a short job runs once per tick. It can be at most [Config.MaxTTL].
+func WithMinHold(hold time.Duration) Option { return Option{setting: setMinHold, duration: hold} }
+
+// WithMaxWait bounds the wait as a deadline would, and leaves the work
+// unbounded. It is [ErrInvalid] for the calls that do not wait.
+func WithMaxWait(limit time.Duration) Option { return Option{setting: setMaxWait, duration: limit} }
+
+// terms are the options of one call, checked. A zero duration means no such bound.
+type terms struct {
+	ttl, maxHold, minHold, maxWait time.Duration
+
+	owner  string
+	manual bool // no automatic renewal
+}
+
+func (t *terms) apply(o Option, config *Config) error {
+	switch o.setting {
+	case setTTL:
+		t.ttl = o.duration
+		return config.checkTTL(t.ttl)
+	case setOwner:
+		if t.owner = o.label; len(t.owner) > maxOwnerLength {
+			return invalid("the owner label is %d bytes; the limit is %d", len(t.owner), maxOwnerLength)
+		}
+	case setNoRenewal:
+		t.manual = true
+	case setMaxHold:
+		if t.maxHold = o.duration; t.maxHold <= 0 {
+			return invalid("WithMaxHold is %v; it must be above 0", t.maxHold)
+		}
+	case setMinHold:
+		if t.minHold = o.duration; t.minHold < 0 || t.minHold > config.MaxTTL {
+			return invalid("WithMinHold is %v; it must be from 0 to MaxTTL, %v", t.minHold, config.MaxTTL)
+		}
+	case setMaxWait:
+		if t.maxWait = o.duration; t.maxWait <= 0 {
+			return invalid("WithMaxWait is %v; it must be above 0, and TryAcquire does not wait at all", t.maxWait)
+		}
+	}
+	return nil
+}
+
+func defaultOwner() string {
+	host, _ := os.Hostname() // without it, the pid is still some help
+	return host[:min(len(host), maxOwnerLength-16)] + ":" + strconv.Itoa(os.Getpid())
+}

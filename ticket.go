@@ -1,0 +1,81 @@
+package redlock
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/redlock/redlock/internal/script"
+	"github.com/redlock/redlock/internal/ticket"
+)
+
+// Detach ends the lease here, with [ErrReleased], and leaves the lock taken.
+// The ticket lets one [Locker.Resume], in any process, take it over before
+// [Lease.ValidUntil]; after that the lock is free. Stop working before calling
+// it. Whoever has the ticket can take the lock, and can read its names.
+//
+// If the lease has ended, Detach returns the cause.
+func (l *Lease) Detach() (string, error) {
+	now := l.locker.clock.now()
+	l.mu.Lock()
+	lost := l.expireLocked()
+	detached := l.endLocked(ErrReleased)
+	cause := l.cause
+	l.cleared = l.cleared || detached
+	l.mu.Unlock()
+	if lost {
+		l.announceLoss(cause)
+	}
+	if !detached {
+		return "", cause
+	}
+	l.announce(EventRelease, now, nil)
+
+	t := ticket.Ticket{Prefix: l.locker.config.Prefix, Names: l.target.names, Mode: string(l.claim.mode), Value: l.claim.value}
+	if left := l.minHoldLeft(); left > 0 {
+		t.HoldUntil = now.Wall + int64(left)
+	}
+	return t.String(), nil
+}
+
+// Resume takes over the lock that [Lease.Detach] left, as a new lease with a
+// new id and a higher fence. It does not wait. The options are this call's own,
+// except that what is left of a [WithMinHold] carries over.
+//
+// A damaged ticket is [ErrInvalid], and one that has been used or has expired
+// is [ErrLost]. After [ErrNoQuorum] the ticket may be tried again.
+func (l *Locker) Resume(ctx context.Context, ticketText string, options ...Option) (*Lease, error) {
+	t, err := ticket.Parse(ticketText)
+	if err != nil {
+		return nil, invalid("%v", err)
+	}
+	if t.Prefix != l.config.Prefix {
+		return nil, invalid("the ticket is for Prefix %q, and this Locker has %q", t.Prefix, l.config.Prefix)
+	}
+	target, value, err := readTicket(t)
+	if err != nil {
+		return nil, invalid("%v", err)
+	}
+	req, err := l.newRequest(ctx, target, options)
+	if err != nil {
+		return nil, err
+	}
+	req.replaces, req.slot = t.Value, value.Slot
+	if now := l.clock.now().Wall; t.HoldUntil > now {
+		req.minHold = max(req.minHold, min(time.Duration(t.HoldUntil-now), l.config.MaxTTL))
+	}
+	return l.acquire(ctx, &req, false)
+}
+
+func readTicket(t ticket.Ticket) (Target, script.Value, error) {
+	value, ok := script.ParseValue(t.Value)
+	switch mode := script.Mode(t.Mode); {
+	case ok && mode == script.Exclusive:
+		return Exclusive(t.Names...), value, nil
+	case ok && mode == script.Shared && len(t.Names) == 1:
+		return Shared(t.Names[0]), value, nil
+	case ok && value.Slot < mode.Limit() && len(t.Names) == 1:
+		return Permit(t.Names[0], mode.Limit()), value, nil
+	}
+	return Target{}, value, errors.New("the ticket describes no lease")
+}
