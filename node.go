@@ -260,8 +260,8 @@ func (n *node) needs(r *round) bool {
 		return true
 	case r.op.Verb.Undoes():
 		return n.owes(r)
-	case r.claim.withdrawn.Load() && r.op.Verb != script.Join: // a Join also keeps a place in the queue
-		return false
+	case r.claim.withdrawn.Load() && r.op.Verb != script.Join && r.op.Verb != script.Resume:
+		return false // those two also change a queue, or remove the ticket's key
 	default:
 		r.claim.placed.Or(1 << n.index)
 		return true

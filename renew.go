@@ -71,7 +71,9 @@ func (l *Lease) renew(ctx context.Context, start instant) error {
 func (l *Lease) plant(index int) {
 	r := l.claim.round(script.Plant)
 	r.op.TTL, r.op.Fence = script.Millis(max(l.terms.ttl, l.minHoldLeft())), script.Uint(l.fence)
-	l.locker.nodes[index].submit(r)
+	n := l.locker.nodes[index]
+	n.submit(r)
+	l.locker.config.Logger.Debug("redlock: planting", "lease", l.id, "node", n.addr)
 }
 
 // untilNextTick is the time to the next renewal or the lease's end. It needs l.mu.

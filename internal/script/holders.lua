@@ -8,7 +8,7 @@ local HOLDERS = '__redlock:v1:holders:'
 local EXCLUSIVE = 'x'
 
 local function limit_of(mode)
-  return tonumber(string.match(mode, '^rl1/permit/(%d+)$'))
+  return tonumber((string.match(mode, '^rl1/permit/(%d+)$')))
 end
 
 local function is_group(value)
@@ -16,7 +16,7 @@ local function is_group(value)
 end
 
 local function slot_of(member)
-  return tonumber(string.match(member, '^%d+'))
+  return tonumber((string.match(member, '^%d+')))
 end
 
 -- read returns the string at key, false, or a stand-in for another type.

@@ -13,7 +13,7 @@ local function abstention()
 end
 
 local function id_of(value)
-  return string.match(value, '^%d*rl1:([%x-]+):')
+  return (string.match(value, '^%d*rl1:([%x%-]+):'))
 end
 
 local function revoked(op)
