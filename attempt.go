@@ -49,6 +49,7 @@ func (l *Locker) attempt(ctx context.Context, req *request) (*Lease, *round, err
 	}
 	if err == nil && r.verdict == won {
 		if err = lease.begin(start, fence); err == nil {
+			l.recycle(r)
 			return lease, nil, nil
 		}
 	}

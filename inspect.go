@@ -228,7 +228,7 @@ func (l *Locker) scan(ctx context.Context, pattern string) ([]string, error) {
 
 	var mu sync.Mutex
 	names := map[string]struct{}{}
-	last := &round{op: script.Op{Verb: script.Scan}, answers: make([]answer, len(l.nodes))}
+	last := &round{op: script.Op{Verb: script.Scan}, sheet: &sheet{answers: make([]answer, len(l.nodes))}}
 	var group errgroup.Group
 	for _, n := range l.nodes {
 		group.Go(func() (err error) {

@@ -220,6 +220,7 @@ func (l *Lease) Release(context.Context) error {
 	} else if r.verdict != won {
 		err = locker.quorumError(ErrNoQuorum, "release", l.target, r)
 	}
+	locker.recycle(r)
 	l.announce(EventRelease, began, err)
 	return err
 }

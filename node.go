@@ -110,7 +110,7 @@ func (n *node) submit(r *round) {
 	if first {
 		n.wakeSender()
 	}
-	if err != nil && r.done != nil {
+	if err != nil {
 		r.record(n.index, answer{err: err})
 	}
 }
@@ -227,7 +227,7 @@ func (n *node) take() (b *batch, gap time.Duration) {
 		case n.needs(r):
 			b.add(r)
 			keys += max(len(r.op.Keys), 1)
-		case r.done != nil:
+		case r.awaited:
 			needless = append(needless, r)
 		}
 	}

@@ -39,7 +39,7 @@ type Locker struct {
 	subscribe  sync.Once
 	attempting chan struct{}
 	renewing   chan struct{}
-	timers     sync.Pool
+	sheets     sync.Pool
 
 	closing    context.Context // ends when Close begins
 	beginClose context.CancelFunc
@@ -128,7 +128,6 @@ func newLocker(ctx context.Context, options []rueidis.ClientOption, cfg Config) 
 		owner:      defaultOwner(),
 		attempting: make(chan struct{}, maxRounds),
 		renewing:   make(chan struct{}, maxRounds),
-		timers:     sync.Pool{New: func() any { return time.NewTimer(cfg.NodeTimeout) }},
 		leases:     map[*Lease]struct{}{},
 	}
 	if source, ok := timesource.From(ctx); ok {

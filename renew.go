@@ -47,6 +47,8 @@ func (l *Lease) renew(ctx context.Context, start instant) error {
 		err = l.locker.quorumError(ErrNoQuorum, "renew", l.target, r)
 	}
 
+	l.locker.recycle(r)
+
 	// Answers that come after the lease ran out prove nothing: another may have held the lock in between.
 	l.mu.Lock()
 	lost, cause := l.expireLocked(), l.cause

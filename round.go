@@ -77,13 +77,44 @@ type round struct {
 	claim     *claim // nil if the op places and removes nothing
 	needsAll  bool   // it is not decided by a majority
 	onLacking func(node int)
-	done      chan struct{} // nil if nobody waits
+	awaited   bool
 
 	mu      sync.Mutex
-	ballots []ballot // these three stay as they are once the round has ended
-	answers []answer
+	*sheet  // like the verdict, it stays as it is once the round has ended
 	verdict verdict
 	lacking uint32 // a bit for each node that said, however late, that it lacks the claim
+}
+
+// A sheet is the part of a round that late answers never touch, so it can serve another.
+type sheet struct {
+	ballots []ballot
+	answers []answer
+	decided chan struct{}
+	timeout *time.Timer
+}
+
+func (l *Locker) newSheet() *sheet {
+	if s, ok := l.sheets.Get().(*sheet); ok {
+		s.timeout.Reset(l.config.NodeTimeout)
+		return s
+	}
+	return &sheet{
+		ballots: make([]ballot, len(l.nodes)), answers: make([]answer, len(l.nodes)),
+		decided: make(chan struct{}, 1), timeout: time.NewTimer(l.config.NodeTimeout),
+	}
+}
+
+// recycle gives up the answers of a round that has ended.
+func (l *Locker) recycle(r *round) {
+	s := r.sheet
+	r.sheet = nil
+	clear(s.ballots)
+	clear(s.answers)
+	select {
+	case <-s.decided: // it came together with a time-out or a cancellation
+	default:
+	}
+	l.sheets.Put(s)
 }
 
 func (c *claim) round(verb script.Verb) *round {
@@ -105,8 +136,8 @@ func (l *Locker) ask(ctx context.Context, r *round) error {
 
 // askUntil is ask for some of the nodes, with closing as the sign to give up.
 func (l *Locker) askUntil(ctx context.Context, closing <-chan struct{}, r *round, nodes []*node) (err error) {
-	r.ballots, r.answers = make([]ballot, len(l.nodes)), make([]answer, len(l.nodes))
-	r.done = make(chan struct{})
+	r.sheet, r.awaited = l.newSheet(), true
+	defer r.timeout.Stop()
 	if len(nodes) < len(l.nodes) {
 		for i, n := range l.nodes {
 			if !slices.Contains(nodes, n) {
@@ -118,11 +149,9 @@ func (l *Locker) askUntil(ctx context.Context, closing <-chan struct{}, r *round
 		n.submit(r)
 	}
 
-	timeout := l.timers.Get().(*time.Timer)
-	timeout.Reset(l.config.NodeTimeout)
 	select {
-	case <-r.done:
-	case <-timeout.C:
+	case <-r.decided:
+	case <-r.timeout.C:
 		r.expire(errTooSlow)
 	case <-ctx.Done():
 		r.expire(errUnanswered)
@@ -131,14 +160,12 @@ func (l *Locker) askUntil(ctx context.Context, closing <-chan struct{}, r *round
 		r.expire(errUnanswered)
 		err = ErrClosed
 	}
-	timeout.Stop()
-	l.timers.Put(timeout)
 	return err
 }
 
 // record takes a node's answer. Only its first one counts.
 func (r *round) record(node int, a answer) {
-	if r.done == nil {
+	if !r.awaited {
 		return
 	}
 	r.mu.Lock()
@@ -157,7 +184,7 @@ func (r *round) record(node int, a answer) {
 		return
 	}
 	if r.verdict = tally(r.ballots); r.verdict != undecided {
-		close(r.done)
+		r.decided <- struct{}{}
 	}
 }
 
@@ -214,7 +241,7 @@ func (r *round) whereLacking(f func(node int)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.onLacking = f
-	for node := range r.answers {
+	for node := range maxNodes {
 		if r.lacking&(1<<node) != 0 {
 			f(node)
 		}

@@ -2,16 +2,17 @@
 
 local function run(place, verb, op)
   local ok, answer = pcall(verbs[verb], op)
-  reply[2 + place] = ok and answer or {'error', 0, message(answer)}
-end
-
-for i = 1, releases do
-  if not reply[2 + i] then
-    run(i, 'release', {keys = {ARGV[release_keys + i]}, mode = EXCLUSIVE, value = ARGV[release_values + i], ms = 0, ticket = ''})
+  if not ok or answer ~= 0 then
+    reply[#reply + 1] = place
+    reply[#reply + 1] = ok and answer or {'error', 0, message(answer)}
   end
 end
 
-local at, place = other_ops, releases + acquires
+for _, i in ipairs(unreleased) do
+  run(i, 'release', {keys = {ARGV[release_keys + i]}, mode = EXCLUSIVE, value = ARGV[release_values + i], ms = 0, ticket = ''})
+end
+
+local at = other_ops
 while at < #ARGV do
   local op = {
     mode = ARGV[at + 2], value = ARGV[at + 3], other = ARGV[at + 4], ticket = ARGV[at + 5],
@@ -21,19 +22,17 @@ while at < #ARGV do
   for i = 1, count do
     op.keys[i], op.buckets[i] = ARGV[at + 7 + 2 * i], ARGV[at + 8 + 2 * i]
   end
-  place = place + 1
-  run(place, ARGV[at + 1], op)
+  reply[3] = reply[3] + 1
+  run(reply[3], ARGV[at + 1], op)
   at = at + 8 + 2 * count
 end
 
-for i = 1, acquires do
-  if not reply[2 + releases + i] then
-    local row = acquire_rows + 4 * i - 4
-    run(releases + i, 'acquire', {
-      keys = {ARGV[row + 1]}, buckets = {ARGV[acquire_buckets + i]}, mode = EXCLUSIVE,
-      value = ARGV[row + 2], ms = tonumber(ARGV[row + 3]), fence = ARGV[row + 4], ticket = '',
-    })
-  end
+for _, i in ipairs(unacquired) do
+  local row = acquire_rows + 4 * i - 4
+  run(releases + i, 'acquire', {
+    keys = {ARGV[row + 1]}, buckets = {ARGV[acquire_buckets + i]}, mode = EXCLUSIVE,
+    value = ARGV[row + 2], ms = tonumber(ARGV[row + 3]), fence = ARGV[row + 4], ticket = '',
+  })
 end
 
 return finish(reply)

@@ -8,8 +8,10 @@ local acquire_buckets = release_values + releases
 local acquire_rows = acquire_buckets + acquires
 local other_ops = acquire_rows + 4 * acquires
 
-local reply = {'', 0}
-local unanswered = releases + acquires
+-- The reply is the node's standing, the number of ops, and then a place and an
+-- answer for each op whose answer is not 0: done, with no counter in the way.
+local reply = {'', 0, releases + acquires}
+local unreleased, unacquired = {}, {}
 
 local stored = redis.pcall('MGET', MARKER, WAITING, unpack(ARGV, release_keys + 1, release_values))
 if stored.err then -- one name that the ACL forbids must not fail the others
@@ -23,39 +25,36 @@ if releases > 0 then
     local key = ARGV[release_keys + i]
     if stored[2 + i] == ARGV[release_values + i] and not (waiting and call('EXISTS', QUEUE .. key) == 1) then
       count = count + 1
-      keys[count], reply[2 + i] = key, 0
+      keys[count] = key
     else
-      reply[2 + i] = false
+      unreleased[#unreleased + 1] = i
     end
   end
   if count > 0 and type(redis.pcall('DEL', unpack(keys))) == 'table' then
     for i = 1, releases do
-      reply[2 + i] = false
+      unreleased[i] = i
     end
-  else
-    unanswered = unanswered - count
   end
 end
 
-if acquires > 0 and examine().wait == 0 then
+if acquires > 0 then
   local try = redis.pcall
-  local counters = try('HMGET', FENCES, unpack(ARGV, acquire_buckets + 1, acquire_rows))
+  local counters = examine().wait == 0 and try('HMGET', FENCES, unpack(ARGV, acquire_buckets + 1, acquire_rows))
+  local voting = counters and not counters.err
   local raised, writes, count = {}, {}, 0
-  for i = 1, counters.err and 0 or acquires do
+  for i = 1, acquires do
     local row = acquire_rows + 4 * i - 4
-    local key = ARGV[row + 1]
-    local set = not (waiting and call('EXISTS', QUEUE .. key) == 1) and try('SET', key, ARGV[row + 2], 'NX', 'PX', ARGV[row + 3])
+    local key, bucket, proposal = ARGV[row + 1], ARGV[acquire_buckets + i], ARGV[row + 4]
+    local old = voting and (raised[bucket] or counters[i] or '')
+    -- The digits are compared as text, because parsing them costs more than the SET.
+    local set = old and #old <= #proposal and old < proposal
+      and not (waiting and call('EXISTS', QUEUE .. key) == 1)
+      and try('SET', key, ARGV[row + 2], 'NX', 'PX', ARGV[row + 3])
     if set and set.ok then
-      local bucket, proposal = ARGV[acquire_buckets + i], ARGV[row + 4]
-      local old, new = raised[bucket] or tonumber(counters[i]) or 0, tonumber(proposal)
-      if new > old then
-        raised[bucket], writes[count + 1], writes[count + 2] = new, bucket, proposal
-        count = count + 2
-      end
-      reply[2 + releases + i] = old
-      unanswered = unanswered - 1
+      raised[bucket], writes[count + 1], writes[count + 2] = proposal, bucket, proposal
+      count = count + 2
     else
-      reply[2 + releases + i] = false
+      unacquired[#unacquired + 1] = i
     end
   end
   if count > 0 then
@@ -63,6 +62,6 @@ if acquires > 0 and examine().wait == 0 then
   end
 end
 
-if unanswered == 0 and other_ops == #ARGV then
+if #unreleased == 0 and #unacquired == 0 and other_ops == #ARGV then
   return finish(reply)
 end

@@ -39,7 +39,7 @@ var statuses = map[string]Status{
 // A Result is a node's answer to one op.
 type Result struct {
 	Status  Status
-	Counter uint64  // the fence counter before a grant
+	Counter uint64  // the fence counter before a grant; may be 0 if it was below the proposal
 	Detail  *Detail // nil only for a plain OK
 }
 
@@ -92,23 +92,38 @@ const (
 	FaultCluster = "is in cluster mode"
 )
 
+// decode reads the standing, the number of ops, and then a place and an answer for each op that was not plainly OK.
 func (b *Batch) decode(reply []rueidis.RedisMessage) (Standing, []Result, error) {
-	if len(reply) != 2+b.Len() {
+	if len(reply) < 3 || len(reply)%2 == 0 {
 		return Standing{}, nil, ErrMalformed
 	}
 	standing, err := decodeStanding(&reply[0], &reply[1])
-	if err != nil {
-		return Standing{}, nil, err
+	if count, ok := number(&reply[2]); err != nil || !ok || count != int64(b.Len()) {
+		return Standing{}, nil, ErrMalformed
 	}
-	b.results = slices.Grow(b.results[:0], b.Len())[:b.Len()]
-	at := 2
-	for _, section := range [][]entry{b.releases, b.acquires, b.others} {
-		for _, e := range section {
-			b.results[e.position] = decodeResult(&reply[at])
-			at++
+	b.results = b.results[:0]
+	for range b.Len() {
+		b.results = append(b.results, Result{Status: OK})
+	}
+	for pair := range slices.Chunk(reply[3:], 2) {
+		place, _ := number(&pair[0])
+		if place < 1 || place > int64(b.Len()) {
+			return Standing{}, nil, ErrMalformed
 		}
+		b.results[b.positionAt(int(place)-1)] = decodeResult(&pair[1])
 	}
 	return standing, b.results, nil
+}
+
+// positionAt turns an op's index in the call into its index in the order of adding.
+func (b *Batch) positionAt(index int) int {
+	if index < len(b.releases) {
+		return b.releases[index].position
+	}
+	if index -= len(b.releases); index < len(b.acquires) {
+		return b.acquires[index].position
+	}
+	return b.others[index-len(b.acquires)].position
 }
 
 func decodeStanding(identity, wait *rueidis.RedisMessage) (Standing, error) {
