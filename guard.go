@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/redlock/redlock/internal/script"
@@ -135,52 +134,4 @@ func (l *Locker) checkNodes(look *round) error {
 // mentions searches the whole text, because Redis versions put an error's code in different places.
 func mentions(err error, words ...string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(err.Error(), word) })
-}
-
-// A nodeReporter turns a node's changes into events.
-type nodeReporter struct {
-	mu       sync.Mutex
-	started  bool // Dial has finished, so fresh servers are not reported as sitting out
-	last     EventKind
-	toldINFO bool
-}
-
-func (n *node) setReporting(on bool) {
-	n.reporter.mu.Lock()
-	n.reporter.started = on
-	n.reporter.mu.Unlock()
-	n.report()
-}
-
-// report emits an event if the node's state is not the one last reported.
-func (n *node) report() {
-	r, l := &n.reporter, n.locker
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	n.mu.Lock()
-	down, standing := n.down, n.standing
-	n.mu.Unlock()
-
-	e := Event{Kind: EventNodeDown, Node: n.addr, Err: down}
-	switch {
-	case !r.started:
-		return
-	case down != nil:
-	case standing == nil:
-		e.Err = errSilent
-	case standing.Fault != "":
-		e.Err = errors.New(standing.Fault)
-	case standing.Wait > 0:
-		e.Kind, e.Duration = EventNodeSittingOut, standing.Wait
-	default:
-		e.Kind = EventNodeUp
-	}
-	if e.Err == nil && standing.RunID == "" && l.config.RestartGuard == GuardDefault && !r.toldINFO {
-		r.toldINFO = true
-		l.config.Logger.Warn("redlock: INFO is denied, so a restart from a snapshot or a promotion would go unnoticed", "node", n.addr)
-	}
-	if e.Kind != r.last {
-		r.last = e.Kind
-		l.emit(context.Background(), e)
-	}
 }

@@ -100,8 +100,8 @@ func dialerOf(option rueidis.ClientOption) dialFunc {
 		return option.DialCtxFn
 	}
 	return func(ctx context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
-		if legacy := option.DialFn; legacy != nil { //nolint:staticcheck // deprecated, but users may still set it
-			return legacy(addr, dialer, config)
+		if option.DialFn != nil {
+			return option.DialFn(addr, dialer, config)
 		}
 		if config != nil {
 			return (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, "tcp", addr)
