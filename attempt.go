@@ -66,7 +66,7 @@ func (l *Locker) collectVotes(ctx context.Context, req *request, c *claim, propo
 	case req.joins:
 		r.op.Verb, req.queued = script.Join, true
 	}
-	r.op.Ticket, r.op.TTL, r.op.Fence = req.ticket, script.Millis(max(req.ttl, req.minHold)), script.Uint(proposal)
+	r.op.Ticket, r.op.TTL, r.op.Fence = req.ticket, script.Millis(max(req.ttl, req.minHold)), proposal
 	req.attempts++
 	req.rounds++
 	if err := l.ask(ctx, r); err != nil || r.verdict != won {
@@ -86,7 +86,7 @@ func (l *Locker) collectVotes(ctx context.Context, req *request, c *claim, propo
 	fence = highest + 1
 	l.fences.observe(fence)
 	r = c.round(script.Raise)
-	r.op.Fence = script.Uint(fence)
+	r.op.Fence = fence
 	req.rounds++
 	return r, fence, l.ask(ctx, r)
 }

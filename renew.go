@@ -72,7 +72,7 @@ func (l *Lease) renew(ctx context.Context, start instant) error {
 // plant puts the key back on a node that lacks it, so that the lease outlives a rolling restart.
 func (l *Lease) plant(index int) {
 	r := l.claim.round(script.Plant)
-	r.op.TTL, r.op.Fence = script.Millis(max(l.terms.ttl, l.minHoldLeft())), script.Uint(l.fence)
+	r.op.TTL, r.op.Fence = script.Millis(max(l.terms.ttl, l.minHoldLeft())), l.fence
 	n := l.locker.nodes[index]
 	n.submit(r)
 	l.locker.config.Logger.Debug("redlock: planting", "lease", l.id, "node", n.addr)

@@ -28,10 +28,10 @@ while at < #ARGV do
 end
 
 for _, i in ipairs(unacquired) do
-  local row = acquire_rows + 4 * i - 4
+  local row = acquire_rows + 3 * i - 3
   run(releases + i, 'acquire', {
     keys = {ARGV[row + 1]}, buckets = {ARGV[acquire_buckets + i]}, mode = EXCLUSIVE,
-    value = ARGV[row + 2], ms = tonumber(ARGV[row + 3]), fence = ARGV[row + 4], ticket = '',
+    value = ARGV[row + 2], ms = tonumber(ARGV[row + 3]), fence = highest_proposal, ticket = '',
   })
 end
 

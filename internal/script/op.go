@@ -42,7 +42,7 @@ type Op struct {
 	Other  string
 	Ticket string
 	TTL    Number
-	Fence  Number
+	Fence  uint64
 }
 
 // A Number is formatted once for all the nodes.
@@ -52,9 +52,6 @@ type Number string
 func Millis(d time.Duration) Number {
 	return Number(strconv.FormatInt(int64((d+time.Millisecond-1)/time.Millisecond), 10))
 }
-
-// Uint returns n as a Number.
-func Uint(n uint64) Number { return Number(strconv.FormatUint(n, 10)) }
 
 // A Header holds what the script needs to know of the client.
 type Header struct {
@@ -110,14 +107,27 @@ func emptied[T entry | string | Result](s []T) []T {
 	return s[:0]
 }
 
+// proposals returns the range of the plain acquires' fences, which is all that the script needs of them.
+func (b *Batch) proposals() (lowest, highest string) {
+	if len(b.acquires) == 0 {
+		return "", ""
+	}
+	low, high := b.acquires[0].Fence, b.acquires[0].Fence
+	for _, op := range b.acquires {
+		low, high = min(low, op.Fence), max(high, op.Fence)
+	}
+	return strconv.FormatUint(low, 10), strconv.FormatUint(high, 10)
+}
+
 // encode lays out what one Redis command reads as a column, for Lua to unpack at once.
 func (b *Batch) encode(h Header) []string {
 	known := "0"
 	if h.Known {
 		known = "1"
 	}
+	lowest, highest := b.proposals()
 	args := append(b.args[:0], h.Nonce, h.Guard, known, string(h.SitOut), string(h.Young), string(h.WaiterLife), //nolint:gocritic // stored back below
-		strconv.Itoa(len(b.releases)), strconv.Itoa(len(b.acquires)))
+		strconv.Itoa(len(b.releases)), strconv.Itoa(len(b.acquires)), lowest, highest)
 	for _, op := range b.releases {
 		args = append(args, op.Keys[0].Name)
 	}
@@ -128,11 +138,11 @@ func (b *Batch) encode(h Header) []string {
 		args = append(args, op.Keys[0].bucket())
 	}
 	for _, op := range b.acquires {
-		args = append(args, op.Keys[0].Name, op.Value, string(op.TTL), string(op.Fence))
+		args = append(args, op.Keys[0].Name, op.Value, string(op.TTL))
 	}
 	for _, op := range b.others {
 		args = append(args, string(op.Verb), string(op.Mode), op.Value, op.Other, op.Ticket,
-			string(op.TTL), string(op.Fence), strconv.Itoa(len(op.Keys)))
+			string(op.TTL), strconv.FormatUint(op.Fence, 10), strconv.Itoa(len(op.Keys)))
 		for _, key := range op.Keys {
 			args = append(args, key.Name, key.bucket())
 		}

@@ -2,11 +2,12 @@
 -- only success, with few calls, and leaves the rest to the verbs below it.
 
 local releases, acquires = tonumber(ARGV[7]), tonumber(ARGV[8])
-local release_keys = 8 -- each column starts after its offset
+local lowest_proposal, highest_proposal = ARGV[9], ARGV[10]
+local release_keys = 10 -- each column starts after its offset
 local release_values = release_keys + releases
 local acquire_buckets = release_values + releases
 local acquire_rows = acquire_buckets + acquires
-local other_ops = acquire_rows + 4 * acquires
+local other_ops = acquire_rows + 3 * acquires
 
 -- The reply is the node's standing, the number of ops, and then a place and an
 -- answer for each op whose answer is not 0: done, with no counter in the way.
@@ -41,17 +42,17 @@ if acquires > 0 then
   local try = redis.pcall
   local counters = examine().wait == 0 and try('HMGET', FENCES, unpack(ARGV, acquire_buckets + 1, acquire_rows))
   local voting = counters and not counters.err
-  local raised, writes, count = {}, {}, 0
+  local writes, count = {}, 0
   for i = 1, acquires do
-    local row = acquire_rows + 4 * i - 4
-    local key, bucket, proposal = ARGV[row + 1], ARGV[acquire_buckets + i], ARGV[row + 4]
-    local old = voting and (raised[bucket] or counters[i] or '')
+    local row = acquire_rows + 3 * i - 3
+    local key, old = ARGV[row + 1], voting and (counters[i] or '')
     -- The digits are compared as text, because parsing them costs more than the SET.
-    local set = old and #old <= #proposal and old < proposal
+    local set = old and #old <= #lowest_proposal and old < lowest_proposal
       and not (waiting and call('EXISTS', QUEUE .. key) == 1)
       and try('SET', key, ARGV[row + 2], 'NX', 'PX', ARGV[row + 3])
     if set and set.ok then
-      raised[bucket], writes[count + 1], writes[count + 2] = proposal, bucket, proposal
+      -- A counter may be above the fence, so one number serves the whole batch.
+      writes[count + 1], writes[count + 2] = ARGV[acquire_buckets + i], highest_proposal
       count = count + 2
     else
       unacquired[#unacquired + 1] = i
