@@ -1,0 +1,5 @@
+// Package newuser tries the last commit from outside the checkout: it runs the
+// README, and installs from a git URL and from a module zip.
+//
+//	go test -tags newuser ./internal/newuser
+package newuser

@@ -1,0 +1,163 @@
+//go:build newuser
+
+package newuser
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/redlock/redlock/redlocktest"
+)
+
+const module = "github.com/redlock/redlock"
+
+// A user has a clone, an empty module beside it, and three servers.
+type user struct {
+	t                *testing.T
+	home, clone, app string
+	env              []string
+}
+
+func newUser(t *testing.T) *user {
+	home := t.TempDir()
+	u := &user{t: t, home: home, clone: filepath.Join(home, "redlock"), app: filepath.Join(home, "app")}
+	u.env = append(os.Environ(),
+		"GOBIN="+filepath.Join(home, "bin"),
+		"PATH="+filepath.Join(home, "bin")+string(os.PathListSeparator)+os.Getenv("PATH"),
+		"GOFLAGS=-modcacherw",
+		"REDLOCK_NODES="+strings.Join(redlocktest.New(t, 3, redlocktest.WithRealServers()).URLs(), ","),
+	)
+	u.run("../..", "git", "clone", "-q", ".", u.clone)
+	u.run(home, "mkdir", u.app)
+	u.run(u.app, "go", "mod", "init", "example.com/app")
+	return u
+}
+
+func (u *user) run(dir string, command ...string) string {
+	u.t.Helper()
+	cmd := exec.CommandContext(u.t.Context(), command[0], command[1:]...)
+	cmd.Dir, cmd.Env = dir, u.env
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		u.t.Fatalf("%s: %v\n%s", strings.Join(command, " "), err, out)
+	}
+	return strings.TrimSpace(string(out))
+}
+
+func (u *user) read(path string) string {
+	u.t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		u.t.Fatal(err)
+	}
+	return string(text)
+}
+
+func (u *user) write(path, text string) {
+	u.t.Helper()
+	if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+		u.t.Fatal(err)
+	}
+}
+
+func (u *user) readmeBlocks(language string) (blocks []string) {
+	fence := regexp.MustCompile("(?ms)^```" + language + "\n(.*?)^```$")
+	for _, match := range fence.FindAllStringSubmatch(u.read(filepath.Join(u.clone, "README.md")), -1) {
+		blocks = append(blocks, match[1])
+	}
+	if len(blocks) == 0 {
+		u.t.Fatalf("the README has no %s block", language)
+	}
+	return blocks
+}
+
+// writeSnippets puts the README's program and test in the user's module.
+func (u *user) writeSnippets() {
+	for _, block := range u.readmeBlocks("go") {
+		name := "main.go"
+		if strings.Contains(block, "func Test") {
+			name = "main_test.go"
+		}
+		u.write(filepath.Join(u.app, name), block)
+	}
+}
+
+func (u *user) runSnippets() {
+	u.t.Helper()
+	u.run(u.app, "go", "mod", "tidy")
+	if out := u.run(u.app, "go", "run", "."); !strings.Contains(out, "fence") {
+		u.t.Errorf("the README's program printed %q", out)
+	}
+	if out := u.run(u.app, "go", "test", "."); !strings.HasPrefix(out, "ok") {
+		u.t.Errorf("the README's test printed %q", out)
+	}
+}
+
+func TestReadmeRuns(t *testing.T) {
+	u := newUser(t)
+	u.writeSnippets()
+	ci := u.read(filepath.Join(u.clone, ".ci", "run"))
+	for _, block := range u.readmeBlocks("sh") {
+		for line := range strings.Lines(block) {
+			command, _, _ := strings.Cut(line, "#")
+			switch command = strings.TrimSpace(command); {
+			case strings.Contains(ci, "\n"+command+"\n"): // CI runs it itself
+			case strings.Contains(command, "./cmd/"):
+				u.run(u.clone, "sh", "-c", command)
+			default:
+				u.run(u.app, "sh", "-c", command)
+			}
+		}
+	}
+	u.runSnippets()
+}
+
+func TestInstalls(t *testing.T) {
+	u := newUser(t)
+	u.writeSnippets()
+	const fromGit, fromZip = "v0.0.1", "v0.0.2"
+	u.run(u.clone, "git", "tag", fromGit)
+	proxy := u.buildZip(fromZip)
+
+	// Dependencies come from the present module cache, and this module goes into a new one.
+	u.run(u.clone, "go", "mod", "download")
+	downloads := "file://" + filepath.Join(u.run(u.home, "go", "env", "GOMODCACHE"), "cache", "download")
+	u.env = append(u.env, "GOMODCACHE="+filepath.Join(u.home, "modules"), "GOSUMDB=off", "GOPROXY=file://"+proxy+","+downloads,
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+u.clone+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module)
+
+	for _, source := range []struct{ version, direct string }{{fromGit, module}, {fromZip, "none"}} {
+		u.env = append(u.env, "GONOPROXY="+source.direct)
+		u.run(u.app, "go", "get", module+"@"+source.version)
+		u.runSnippets()
+
+		u.run(u.home, "go", "install", module+"/cmd/redlock@"+source.version)
+		command := filepath.Join(u.home, "bin", "redlock")
+		if out := u.run(u.home, command, "--version"); !strings.Contains(out, source.version) {
+			t.Errorf("--version printed %q, want %s", out, source.version)
+		}
+		if out := u.run(u.home, command, "run", "job", "--", "echo", "ran"); out != "ran" {
+			t.Errorf("run printed %q", out)
+		}
+	}
+}
+
+// buildZip lays out one version as a module proxy would, and returns the proxy's directory.
+func (u *user) buildZip(version string) string {
+	proxy := filepath.Join(u.home, "proxy")
+	dir := filepath.Join(proxy, module, "@v")
+	u.run(u.home, "mkdir", "-p", dir)
+
+	archive := []string{"git", "archive", "--prefix=" + module + "@" + version + "/", "-o", filepath.Join(dir, version+".zip"), "HEAD", "."}
+	for _, nested := range strings.Fields(u.run(u.clone, "git", "ls-files", "*/go.mod")) {
+		archive = append(archive, ":!"+filepath.Dir(nested))
+	}
+	u.run(u.clone, archive...)
+	u.write(filepath.Join(dir, version+".mod"), u.read(filepath.Join(u.clone, "go.mod")))
+	u.write(filepath.Join(dir, version+".info"), `{"Version":"`+version+`"}`)
+	u.write(filepath.Join(dir, "list"), version+"\n")
+	return proxy
+}
