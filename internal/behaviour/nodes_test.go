@@ -1,0 +1,220 @@
+package behaviour
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/scene"
+	"github.com/redlock/redlock/redlocktest"
+)
+
+func TestCrowdOnFreshServersDoesNotWait(t *testing.T) {
+	for _, jitter := range []time.Duration{0, ms, 10 * ms} {
+		scene.Run(t, 3, func(s *scene.Scene) {
+			var winners atomic.Int32
+			var crowd sync.WaitGroup
+			for i := range 20 {
+				client := s.Cluster.Client(fmt.Sprint("client", i))
+				for _, link := range client.Links() {
+					link.Delay(0, jitter)
+				}
+				crowd.Go(func() {
+					locker, err := client.Dial(s.Context(), redlock.Config{})
+					if err == nil {
+						err = locker.TryDo(s.Context(), x, func(context.Context, *redlock.Lease) error {
+							winners.Add(1)
+							time.Sleep(2 * time.Second)
+							return nil
+						})
+					}
+					if err != nil && !errors.Is(err, redlock.ErrHeld) {
+						s.Error(err)
+					}
+				})
+			}
+			crowd.Wait()
+			s.True(winners.Load() == 1, "exactly one wins")
+		})
+	}
+}
+
+func TestFirstUseNeedsEveryNodeOrMaxTTL(t *testing.T) {
+	for _, arrives := range []bool{true, false} {
+		scene.Run(t, 3, func(s *scene.Scene) {
+			s.Node(2).Crash()
+			start, a := time.Now(), s.Actor("a")
+			s.Is(a.Try(x), redlock.ErrNoQuorum, "sits out")
+			if arrives {
+				s.Node(2).Restart(redlocktest.Empty)
+				s.Sleep(time.Second)
+				a.Hold(x)
+				return
+			}
+			a.Await(x)
+			s.Between("the wait", time.Since(start), 60602*ms, 60610*ms)
+		})
+	}
+}
+
+func TestAnotherClientFinishesAFounding(t *testing.T) {
+	scene.Run(t, 3, func(s *scene.Scene) {
+		founder := s.Cluster.Client("founder")
+		for _, link := range founder.Links() {
+			link.Delay(2*ms, 0)
+		}
+		go func() {
+			for s.Scripts(2) < 3 { // its greeting and its two looks
+				time.Sleep(100 * time.Microsecond)
+			}
+			time.Sleep(ms + ms/2)
+			founder.Link(2).Partition()
+			founder.Link(2).Cut()
+		}()
+		founder.Locker(redlock.Config{})
+		marker, _ := s.Node(2).Get("__redlock:v1:marker")
+		s.True(marker[:4] == "new ", "the founder missed a node")
+
+		b := s.Actor("b")
+		s.Node(0).Crash()
+		b.Hold(x)
+	})
+}
+
+func TestGuardModesAfterEveryNodeIsWiped(t *testing.T) {
+	for _, c := range []struct {
+		guard      redlock.RestartGuard
+		remembered bool // a Locker that knew the node reaches it first
+		want       error
+	}{
+		{redlock.GuardDefault, true, redlock.ErrNoQuorum},
+		{redlock.GuardDefault, false, nil},
+		{redlock.GuardStrict, false, redlock.ErrNoQuorum},
+		{redlock.GuardOff, true, nil},
+	} {
+		scene.Run(t, 1, func(s *scene.Scene) {
+			s.Config.RestartGuard = c.guard
+			old := s.Actor("old")
+			s.Release(old.Await(x))
+			if !c.remembered {
+				old.Cut(0)
+			}
+			s.Node(0).Restart(redlocktest.Empty)
+			s.Sleep(time.Second)
+			s.Is(s.Actor("new").Try(x), c.want)
+		})
+	}
+}
+
+func TestIdleLockerStartsARestartedNodesWait(t *testing.T) {
+	scene.Run(t, 1, func(s *scene.Scene) {
+		a := s.Actor("a")
+		s.Node(0).Restart(redlocktest.Durable)
+		s.Sleep(61 * time.Second)
+		a.Hold(x)
+	})
+}
+
+func TestNodeClockSteppingBackDoesNotProlongItsWait(t *testing.T) {
+	scene.Run(t, 1, func(s *scene.Scene) {
+		s.Config.RestartGuard = redlock.GuardStrict
+		start, a := time.Now(), s.Actor("a")
+		s.Node(0).JumpClock(-time.Hour)
+		a.Await(x)
+		s.Between("the wait", time.Since(start), time.Minute, 62*time.Second)
+	})
+}
+
+func TestWaiterOutlastsAnOutage(t *testing.T) {
+	scene.Run(t, 3, func(s *scene.Scene) {
+		s.Actor("founder")
+		for _, node := range s.Cluster.Nodes() {
+			node.Crash()
+		}
+		b := s.Actor("b")
+		patient, hasty := b.Queue(s.Context(), x), b.Queue(s.Context(), x, redlock.WithMaxWait(3*time.Second))
+		s.Is(hasty.Result(), redlock.ErrNoQuorum, "refused")
+		s.Is(hasty.Err, context.DeadlineExceeded)
+		s.Cluster.Heal()
+		patient.Lease()
+	})
+}
+
+func TestServerListedTwiceIsRefusedAtDial(t *testing.T) {
+	scene.Run(t, 2, func(s *scene.Scene) {
+		client := s.Cluster.Client("a")
+		alias := client.Options()[0]
+		alias.InitAddress = []string{"alias.invalid:6379"}
+		_, err := redlock.New(s.Context(), append(client.Options(), alias), redlock.Config{})
+		s.Is(err, redlock.ErrInvalid, "same server")
+	})
+}
+
+func TestLongLinkOverlapsBatchesAndKeepsOrder(t *testing.T) {
+	scene.Run(t, 3, func(s *scene.Scene) {
+		a := s.Actor("a")
+		a.Delay(20 * ms)
+		a.Client.Link(2).Delay(50*ms, 0)
+		for range 5 {
+			s.Release(a.Hold(x))
+		}
+		start := time.Now()
+		var workers sync.WaitGroup
+		for i := range 64 {
+			workers.Go(func() {
+				for range 10 {
+					if err := a.Do(s.Context(), redlock.Exclusive(fmt.Sprint(i)), nothing); err != nil {
+						s.Error(err)
+					}
+				}
+			})
+		}
+		workers.Wait()
+		s.Between("ten cycles", time.Since(start), 400*ms, 450*ms)
+		s.Sleep(time.Second)
+		s.Clean()
+	})
+}
+
+func TestEventsTellEachLeasesAndNodesStory(t *testing.T) {
+	scene.Run(t, 1, func(s *scene.Scene) {
+		var mu sync.Mutex
+		var events []redlock.Event
+		s.Config.Observe = func(_ context.Context, e redlock.Event) {
+			mu.Lock()
+			defer mu.Unlock()
+			if e.Kind != redlock.EventRenew || e.Err == nil {
+				events = append(events, e)
+			}
+		}
+		a := s.Actor("a")
+		a.Delay(2 * ms)
+		lease := a.Hold(x)
+		s.Sleep(4 * time.Second)
+		s.Release(lease)
+		a.Hold(x)
+		s.Node(0).Crash()
+		s.Sleep(20 * time.Second)
+		s.Node(0).Restart(redlocktest.Empty)
+		s.Sleep(62 * time.Second)
+
+		mu.Lock()
+		defer mu.Unlock()
+		var kinds []redlock.EventKind
+		for _, e := range events {
+			kinds = append(kinds, e.Kind)
+		}
+		want := []redlock.EventKind{"node-up", "acquire", "renew", "release", "acquire", "node-down", "loss", "node-sitting-out", "node-up"}
+		s.True(slices.Equal(kinds, want), fmt.Sprint(kinds, " are ", want))
+		acquire := events[1]
+		s.True(acquire.Attempts == 1 && acquire.Rounds == 1 && acquire.Duration == 2*ms && acquire.Fence == lease.Fence(), "the acquire is described")
+		s.Between("the hold", events[3].Held, 4*time.Second, 4*time.Second)
+		s.Is(events[6].Err, redlock.ErrLost)
+	})
+}
