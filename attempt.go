@@ -85,10 +85,10 @@ func (l *Locker) collectVotes(ctx context.Context, req *request, c *claim, propo
 	// A higher number is no fence until a majority has it, or the next holder could miss it.
 	fence = highest + 1
 	l.fences.observe(fence)
-	r = c.round(script.Raise)
-	r.op.Fence = fence
+	raise := c.round(script.Raise)
+	raise.op.Fence, raise.vouched = fence, r.granted()
 	req.rounds++
-	return r, fence, l.ask(ctx, r)
+	return raise, fence, l.ask(ctx, raise)
 }
 
 // withdraw takes a failed attempt back from every node, without waiting. A

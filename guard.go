@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -75,7 +76,7 @@ func (l *Locker) open(ctx context.Context, cohort string) error {
 	return l.ask(ctx, &round{op: script.Op{Verb: script.Found, Value: cohort}, needsAll: true})
 }
 
-// allNew returns the nodes' nonces if every one is new, and otherwise nothing.
+// allNew returns the number of nodes and their nonces if every one is new, and otherwise nothing.
 func allNew(look *round) (cohort string) {
 	nonces := make([]string, len(look.answers))
 	for i, a := range look.answers {
@@ -84,7 +85,7 @@ func allNew(look *round) (cohort string) {
 		}
 		nonces[i] = a.standing.Nonce
 	}
-	return strings.Join(nonces, ",")
+	return strconv.Itoa(len(nonces)) + "," + strings.Join(nonces, ",")
 }
 
 // unfinishedCohort returns a cohort that another client founded, if one of its nodes still sits out.
@@ -93,9 +94,9 @@ func unfinishedCohort(look *round) string {
 		if founded.Status != script.OK || founded.standing.State != script.Founded {
 			continue
 		}
-		nonces := strings.Split(founded.Text(), ",")
+		nonces := strings.Split(founded.Text(), ",")[1:]
 		for _, a := range look.answers {
-			if a.sitsOutFor() > 0 && slices.Contains(nonces, a.standing.Nonce) {
+			if len(nonces) == len(look.answers) && a.sitsOutFor() > 0 && slices.Contains(nonces, a.standing.Nonce) {
 				return founded.Text()
 			}
 		}

@@ -138,6 +138,7 @@ func newLocker(ctx context.Context, options []rueidis.ClientOption, cfg Config) 
 		Guard:      cfg.RestartGuard.String(),
 		SitOut:     script.Millis(l.clock.sitOut()),
 		Young:      script.Millis(l.clock.youth()),
+		Nodes:      script.Number(strconv.Itoa(len(options))),
 		WaiterLife: script.Millis(cfg.waiterLife()),
 	}
 	l.closing, l.beginClose = context.WithCancel(context.Background())

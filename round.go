@@ -15,6 +15,7 @@ var (
 	errUnanswered = errors.New("had not answered yet")
 	errTooSlow    = errors.New("did not answer in time")
 	errDuplicate  = errors.New("is the same server as another node")
+	errOvertaken  = errors.New("had already recorded that fence")
 )
 
 // A claim is what one attempt, and then its lease, has on the nodes.
@@ -76,6 +77,7 @@ type round struct {
 	op        script.Op
 	claim     *claim // nil if the op places and removes nothing
 	needsAll  bool   // it is not decided by a majority
+	vouched   uint32 // in a raise, a bit for each node that granted with a counter below the fence
 	onLacking func(node int)
 	awaited   bool
 
@@ -178,6 +180,10 @@ func (r *round) record(node int, a answer) {
 	if r.verdict != undecided || r.ballots[node].vote != pending {
 		return
 	}
+	// A node that granted late may have given this very fence to another lease first.
+	if r.op.Verb == script.Raise && a.Counter >= r.op.Fence && r.vouched&(1<<node) == 0 {
+		a = answer{err: errOvertaken}
+	}
 	r.answers[node], r.ballots[node] = a, a.ballot(r.op.Verb)
 	r.countServerOnce(node)
 	if r.needsAll && slices.Contains(r.ballots, ballot{vote: pending}) {
@@ -257,6 +263,16 @@ func (r *round) count(status script.Status) int {
 		}
 	}
 	return count
+}
+
+// granted returns a bit for each node that said yes.
+func (r *round) granted() (nodes uint32) {
+	for i, b := range r.ballots {
+		if b.vote == yes {
+			nodes |= 1 << i
+		}
+	}
+	return nodes
 }
 
 // showsLoss reports whether the answers prove that a lease has no majority left.

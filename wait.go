@@ -165,12 +165,6 @@ func (l *Locker) retryAfter(r *round) time.Duration {
 // sleepUntilWoken returns after pause, or once a majority seems free. Asking
 // on the first wake-up would race with the release on its way to the other nodes.
 func (l *Locker) sleepUntilWoken(ctx context.Context, w *waiting.Waiter, last *round, pause time.Duration) error {
-	var granted uint32
-	for i, b := range last.ballots {
-		if b.vote == yes {
-			granted |= 1 << i
-		}
-	}
 	retry := time.NewTimer(pause)
 	defer retry.Stop()
 	var stragglers <-chan time.Time
@@ -187,7 +181,7 @@ func (l *Locker) sleepUntilWoken(ctx context.Context, w *waiting.Waiter, last *r
 		case <-w.Signal():
 		}
 		woken := w.WokenBy()
-		if woken != 0 && bits.OnesCount32(woken|granted) >= majority(len(l.nodes)) {
+		if woken != 0 && bits.OnesCount32(woken|last.granted()) >= majority(len(l.nodes)) {
 			return nil
 		}
 		if woken != 0 && stragglers == nil {

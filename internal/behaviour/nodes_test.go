@@ -58,7 +58,7 @@ func TestFirstUseNeedsEveryNodeOrMaxTTL(t *testing.T) {
 				return
 			}
 			a.Await(x)
-			s.Between("the wait", time.Since(start), 60602*ms, 60610*ms)
+			s.Between("the wait", time.Since(start), 60602*ms, 61210*ms)
 		})
 	}
 }

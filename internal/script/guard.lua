@@ -56,7 +56,9 @@ local function inspect_memory(node)
   if not node.state or (at and node.marked_run_id ~= node.run_id) then
     begin_memory(node, at and info)
   end
-  if mode == 'off' or (mode == 'default' and node.state == 'founded') then
+  -- A cohort begins with its size. A client that was given only this node must not open it for those with more.
+  local founded = node.state == 'founded' and string.find(node.cohort, ARGV[11] .. ',', 1, true) == 1
+  if mode == 'off' or (mode == 'default' and founded) then
     node.wait = 0
     return
   end

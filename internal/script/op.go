@@ -60,6 +60,7 @@ type Header struct {
 	Known      bool   // the client has seen this node other than new
 	SitOut     Number // how long a node that lost its memory grants nothing
 	Young      Number // how long it does not count for renewals either
+	Nodes      Number // how many the client has
 	WaiterLife Number // how long a queue entry lasts; at most MaxWaiterLife
 }
 
@@ -127,7 +128,7 @@ func (b *Batch) encode(h Header) []string {
 	}
 	lowest, highest := b.proposals()
 	args := append(b.args[:0], h.Nonce, h.Guard, known, string(h.SitOut), string(h.Young), string(h.WaiterLife), //nolint:gocritic // stored back below
-		strconv.Itoa(len(b.releases)), strconv.Itoa(len(b.acquires)), lowest, highest)
+		strconv.Itoa(len(b.releases)), strconv.Itoa(len(b.acquires)), lowest, highest, string(h.Nodes))
 	for _, op := range b.releases {
 		args = append(args, op.Keys[0].Name)
 	}

@@ -3,7 +3,7 @@
 
 local releases, acquires = tonumber(ARGV[7]), tonumber(ARGV[8])
 local lowest_proposal, highest_proposal = ARGV[9], ARGV[10]
-local release_keys = 10 -- each column starts after its offset
+local release_keys = 11 -- each column starts after its offset
 local release_values = release_keys + releases
 local acquire_buckets = release_values + releases
 local acquire_rows = acquire_buckets + acquires

@@ -103,8 +103,7 @@ function verbs.raise(op)
   if abstention() or not remaining_all(op, op.value) then
     return abstention() or {'missing'}
   end
-  raise_counters(op)
-  return 0
+  return raise_counters(op)
 end
 
 function verbs.renew(op)
@@ -227,7 +226,7 @@ function verbs.probe()
   return examine().fault and abstention() or {'ok', 0, standing.cohort}
 end
 
--- op.value is the cohort: the nonces of all the nodes, seen new at one moment.
+-- op.value is the cohort: the number of nodes and the nonces of them all, seen new at one moment.
 function verbs.found(op)
   local node = examine()
   if node.fault then
