@@ -190,11 +190,16 @@ func (n *node) send(conn *link.Link) {
 				return
 			}
 		case b.overlaps:
+			landed := make(chan struct{})
 			overlapping.Go(func() {
 				_ = n.exchange(conn, b)
+				close(landed)
 				n.wakeSender()
 			})
-			time.Sleep(gap) // or the first few requests of a burst would use up the flights
+			select {
+			case <-time.After(gap): // or the first few requests of a burst would use up the flights
+			case <-landed:
+			}
 		case n.exchange(conn, b) != nil:
 			return
 		}

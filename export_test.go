@@ -1,0 +1,34 @@
+package redlock
+
+import "time"
+
+// The leaves, for the property tests.
+
+// Tally takes a letter for each node: ? pending, y yes, - abstaining, or the name of the holder in the way.
+func Tally(votes string) string {
+	ballots := make([]ballot, len(votes))
+	for i, letter := range votes {
+		switch letter {
+		case '?':
+		case 'y':
+			ballots[i].vote = yes
+		case '-':
+			ballots[i].vote = abstain
+		default:
+			ballots[i] = ballot{no, string(letter)}
+		}
+	}
+	return [...]string{undecided: "undecided", won: "won", held: "held", maybeHeld: "maybe held", split: "split", noQuorum: "no quorum"}[tally(ballots)]
+}
+
+// Timings are the clock's arithmetic for one TTL.
+type Timings struct {
+	Validity, Lifespan, VoteWindow, SitOut, Youth time.Duration
+
+	InTime func(elapsed time.Duration) bool
+}
+
+func TimingsOf(ttl, maxTTL time.Duration, driftFactor float64) Timings {
+	c := clock{driftFactor: driftFactor, maxTTL: maxTTL}
+	return Timings{c.validity(ttl), c.lifespan(ttl), c.voteWindow(), c.sitOut(), c.youth(), func(elapsed time.Duration) bool { return c.inTime(elapsed, ttl) }}
+}

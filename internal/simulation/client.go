@@ -1,0 +1,178 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/redlocktest"
+)
+
+// A client is one machine, and the process that now runs on it.
+type client struct {
+	*redlocktest.Client
+	run   *run
+	index int
+
+	mu      sync.Mutex
+	process *process
+}
+
+type process struct {
+	locker *redlock.Locker
+	dialed chan struct{}
+}
+
+// restart closes the client's Locker, if it has one, and dials another that remembers nothing.
+func (c *client) restart() {
+	next := &process{dialed: make(chan struct{})}
+	c.mu.Lock()
+	old := c.process
+	c.process = next
+	c.mu.Unlock()
+
+	if old != nil {
+		c.run.work.Go(func() {
+			<-old.dialed
+			_ = old.locker.Close()
+		})
+	}
+	c.run.work.Go(func() {
+		defer close(next.dialed)
+		s := c.run.schedule
+		next.locker = c.Locker(redlock.Config{
+			MaxTTL: maxTTL, NodeTimeout: nodeTimeout, DriftFactor: s.DriftFactor, RestartGuard: s.Guard,
+			Observe: c.run.stats.observe, Logger: slog.New(logHandler{c}),
+		})
+	})
+}
+
+func (c *client) locker() *redlock.Locker {
+	c.mu.Lock()
+	p := c.process
+	c.mu.Unlock()
+	<-p.dialed
+	return p.locker
+}
+
+func (c *client) call(call *Call) {
+	r, locker := c.run, c.locker()
+	ctx := r.ctx
+	if call.Patience > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, call.Patience)
+		defer cancel()
+	}
+	r.cluster.Logf("%v calls %v", c, call)
+	began := r.ledger.tick()
+
+	var lease *redlock.Lease
+	var err error
+	switch call.Verb {
+	case Do:
+		err = locker.Do(ctx, call.target(), func(_ context.Context, lease *redlock.Lease) error {
+			c.hold(call, lease, began)
+			return nil
+		}, call.options()...)
+	case Acquire:
+		lease, err = locker.Acquire(ctx, call.target(), call.options()...)
+	case TryAcquire:
+		lease, err = locker.TryAcquire(ctx, call.target(), call.options()...)
+	}
+	c.expect(err, context.DeadlineExceeded, redlock.ErrHeld, redlock.ErrNoQuorum, redlock.ErrLost, redlock.ErrClosed)
+	if err != nil && call.Verb != TryAcquire && call.Patience == 0 {
+		c.expect(err, redlock.ErrLost, redlock.ErrClosed) // a live waiter never gives up
+	}
+	if lease != nil {
+		c.hold(call, lease, began)
+		c.end(call, lease)
+	}
+}
+
+// hold works under the lease, and goes on even if it is lost, as a paused process would.
+func (c *client) hold(call *Call, lease *redlock.Lease, began int64) {
+	c.run.ledger.grant(c.String(), call.target(), lease, began)
+	if call.Kind == redlock.KindExclusive {
+		defer c.run.store.increment(call.Names[0], lease.Fence())()
+	}
+	time.Sleep(call.Hold)
+}
+
+func (c *client) end(call *Call, lease *redlock.Lease) {
+	switch call.Ending {
+	case HandOver:
+		if ticket, err := lease.Detach(); err == nil {
+			c.handOver(call, ticket)
+		}
+	case Abandon:
+		time.Sleep(call.TTL + 100*ms)
+		c.expect(lease.Renew(c.run.ctx), redlock.ErrLost, redlock.ErrClosed)
+	}
+	c.release(lease)
+}
+
+func (c *client) release(lease *redlock.Lease) {
+	c.expect(lease.Release(c.run.ctx), redlock.ErrLost, redlock.ErrNoQuorum, redlock.ErrClosed)
+	if lease.Err() == nil {
+		c.run.ledger.violate("%v: a lease is valid after its release", c)
+	}
+}
+
+func (c *client) handOver(call *Call, ticket string) {
+	r := c.run
+	resumed := new(atomic.Int32)
+	for offset := range 2 {
+		heir := r.clients[(c.index+offset)%len(r.clients)]
+		r.work.Go(func() {
+			locker := heir.locker()
+			began := r.ledger.tick()
+			lease, err := locker.Resume(r.ctx, ticket, redlock.WithTTL(call.TTL))
+			if heir.expect(err, redlock.ErrLost, redlock.ErrNoQuorum, redlock.ErrClosed); err != nil {
+				return
+			}
+			if r.stats.add("resumes"); resumed.Add(1) > 1 {
+				r.ledger.violate("%v resumed a ticket that had been used", heir)
+			}
+			heir.hold(&Call{Kind: call.Kind, Names: call.Names, Hold: 50 * ms}, lease, began)
+			heir.release(lease)
+		})
+	}
+}
+
+func (c *client) expect(err error, allowed ...error) {
+	for _, candidate := range allowed {
+		if err == nil || errors.Is(err, candidate) {
+			return
+		}
+	}
+	c.run.ledger.violate("%v: unexpected error: %v", c, err)
+}
+
+// logHandler counts the paths that only the log shows, and writes the history.
+type logHandler struct{ client *client }
+
+func (logHandler) Enabled(context.Context, slog.Level) bool { return true }
+func (h logHandler) WithAttrs([]slog.Attr) slog.Handler     { return h }
+func (h logHandler) WithGroup(string) slog.Handler          { return h }
+
+func (h logHandler) Handle(_ context.Context, record slog.Record) error {
+	line := strings.TrimPrefix(record.Message, "redlock: ")
+	switch line {
+	case "planting":
+		h.client.run.stats.add(plantings)
+	case "founding fresh nodes":
+		h.client.run.stats.add(foundings)
+	}
+	record.Attrs(func(attr slog.Attr) bool {
+		line += fmt.Sprint(" ", attr)
+		return true
+	})
+	h.client.run.cluster.Logf("%v: %s", h.client, line)
+	return nil
+}

@@ -1,0 +1,139 @@
+package simulation
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing/synctest"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/redlocktest"
+)
+
+// patience is how long a healed cluster may take to serve everyone: several times the longest line of holds.
+const patience = 5 * time.Minute
+
+type run struct {
+	schedule Schedule
+	cluster  *redlocktest.Cluster
+	clients  []*client
+	ledger   *ledger
+	store    *store
+	stats    *Stats
+	ctx      context.Context
+	work     sync.WaitGroup
+	pending  []event // in order of time
+}
+
+type event struct {
+	at time.Time
+	do func()
+}
+
+// Play runs a schedule, heals every fault and demands progress. It must be
+// called in a synctest bubble, which fails if a goroutine is left.
+func Play(t redlocktest.TB, schedule Schedule, stats *Stats) {
+	t.Helper()
+	ctx, giveUp := context.WithCancel(context.Background())
+	defer giveUp()
+	r := &run{schedule: schedule, cluster: redlocktest.New(t, schedule.Nodes), stats: stats, ctx: ctx}
+	r.ledger = &ledger{soundClocks: schedule.World != BrokenClocks, stats: stats, logf: r.cluster.Logf}
+	r.store = newStore(r.ledger.tick)
+
+	r.start()
+	for _, step := range schedule.Steps {
+		r.advance(step.After)
+		if step.Call != nil {
+			r.work.Go(func() { r.clients[step.Client].call(step.Call) })
+		} else {
+			r.inject(step)
+		}
+	}
+	r.advance(maxTTL)
+	r.cluster.Heal()
+
+	overdue := time.AfterFunc(patience, giveUp)
+	r.work.Wait()
+	r.checkProgress()
+	overdue.Stop()
+	r.checkStore()
+
+	stats.add("schedules")
+	if violations := r.ledger.violations; len(violations) > 0 {
+		text, _ := json.Marshal(schedule)
+		t.Fatalf("%s\n\nTo keep this schedule, save it in testdata/schedules as a .json file:\n%s", strings.Join(violations, "\n"), text)
+	}
+}
+
+func (r *run) start() {
+	for i, skew := range r.schedule.Skews {
+		c := &client{Client: r.cluster.Client(fmt.Sprint("client", i)), run: r, index: i}
+		c.JumpClock(skew)
+		// Different latencies keep events from tying, which the bubble would order at random.
+		for node, link := range c.Links() {
+			link.Delay(time.Duration(200+37*((i+node)%r.schedule.Nodes)+5*i)*time.Microsecond, 0)
+		}
+		r.clients = append(r.clients, c)
+		c.restart()
+	}
+	if r.schedule.Guard == redlock.GuardStrict {
+		time.Sleep(maxTTL + maxTTL/3)
+	}
+}
+
+// after has advance call do once d has passed.
+func (r *run) after(d time.Duration, do func()) {
+	r.pending = append(r.pending, event{time.Now().Add(d), do})
+	slices.SortStableFunc(r.pending, func(a, b event) int { return a.at.Compare(b.at) })
+}
+
+func (r *run) advance(d time.Duration) {
+	until := time.Now().Add(d)
+	for len(r.pending) > 0 && !r.pending[0].at.After(until) {
+		next := r.pending[0]
+		r.pending = r.pending[1:]
+		time.Sleep(time.Until(next.at))
+		synctest.Wait()
+		next.do()
+	}
+	time.Sleep(time.Until(until))
+	synctest.Wait()
+}
+
+// checkProgress lets orphans expire, and then demands the lock for each client at once and no key left.
+func (r *run) checkProgress() {
+	time.Sleep(3*nodeTimeout + 2*maxTTL)
+	for _, c := range r.clients {
+		target, began := redlock.Exclusive("a", "b"), r.ledger.tick()
+		lease, err := c.locker().TryAcquire(r.ctx, target)
+		if err != nil {
+			r.ledger.violate("%v makes no progress after healing: %v", c, err)
+			return
+		}
+		r.ledger.grant(c.String(), target, lease, began)
+		c.release(lease)
+	}
+	time.Sleep(10 * ms) // for the release to reach the slowest node
+	for _, node := range r.cluster.Nodes() {
+		for _, key := range node.Keys() {
+			if key != "__redlock:v1:marker" && key != "__redlock:v1:fences" {
+				r.ledger.violate("%v still has the key %q", node, key)
+			}
+		}
+	}
+}
+
+func (r *run) checkStore() {
+	if result := r.store.fenced.check(); result != porcupine.Ok {
+		r.ledger.violate("the fenced store's history is %s", result)
+	}
+	if r.schedule.World == BrokenClocks && r.store.unfenced.check() == porcupine.Illegal {
+		r.stats.add(staleWrites)
+	}
+}

@@ -1,0 +1,81 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/redlock/redlock"
+)
+
+const (
+	secondRounds = "second fence rounds"
+	plantings    = "plantings"
+	sittingsOut  = "nodes sitting out"
+	foundings    = "foundings"
+	losses       = "leases lost"
+	waits        = "grants after a refusal"
+	overlaps     = "overlaps under broken clocks"
+	staleWrites  = "histories broken without fences"
+)
+
+// Stats counts what schedules have reached. The zero value is ready.
+type Stats struct {
+	mu     sync.Mutex
+	counts map[string]int
+}
+
+func (s *Stats) add(what string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.counts == nil {
+		s.counts = map[string]int{}
+	}
+	s.counts[what]++
+}
+
+func (s *Stats) observe(_ context.Context, e redlock.Event) {
+	if e.Rounds > e.Attempts {
+		s.add(secondRounds)
+	}
+	switch {
+	case e.Kind == redlock.EventAcquire && e.Err == nil && e.Attempts > 1:
+		s.add(waits)
+	case e.Kind == redlock.EventNodeSittingOut:
+		s.add(sittingsOut)
+	case e.Kind == redlock.EventLoss && errors.Is(e.Err, redlock.ErrLost):
+		s.add(losses)
+	}
+}
+
+// Schedules returns how many have been played.
+func (s *Stats) Schedules() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.counts["schedules"]
+}
+
+// Unreached returns the rare paths of a world that no schedule took.
+func (s *Stats) Unreached(world World) []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	paths := []string{secondRounds, plantings, sittingsOut, foundings, losses, waits, "resumes"}
+	if world == BrokenClocks {
+		paths = []string{secondRounds, overlaps, staleWrites}
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return s.counts[path] > 0 })
+}
+
+func (s *Stats) String() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var text strings.Builder
+	for _, what := range slices.Sorted(maps.Keys(s.counts)) {
+		fmt.Fprintf(&text, "\n%8d %s", s.counts[what], what)
+	}
+	return text.String()
+}
