@@ -97,6 +97,32 @@ func TestPlantOnItsWayDoesNotUndoAForcedRelease(t *testing.T) {
 	})
 }
 
+func TestPlantOnItsWayDoesNotRenewAUsedTicket(t *testing.T) {
+	scene.Run(t, 3, func(s *scene.Scene) {
+		a, b := s.Actor("a"), s.Actor("b")
+		lease := a.Hold(x)
+		s.Sleep(ms)
+		value, _ := s.Node(2).Get("x")
+		_, err := s.Node(2).Do("DEL", "x")
+		s.OK(err)
+		a.Client.Link(2).Delay(100*ms, 0)
+		s.OK(lease.Renew(s.Context()))
+		s.Sleep(120 * ms)
+		_, err = s.Node(2).Do("SET", "x", value, "PX", "5000") // as an earlier plant would
+		s.OK(err)
+
+		ticket, err := lease.Detach()
+		s.OK(err)
+		b.Cut(0)
+		resumed, err := b.Resume(s.Context(), ticket)
+		s.OK(err)
+		s.Release(resumed)
+		s.Sleep(100 * ms)
+		_, err = a.Resume(s.Context(), ticket)
+		s.Is(err, redlock.ErrLost)
+	})
+}
+
 // laggards returns two clients whose clocks are behind the counters, so that both need a second round.
 func laggards(s *scene.Scene) (a, b *scene.Actor) {
 	first := s.Actor("first")

@@ -24,15 +24,17 @@ local function save_marker(node)
   call('SET', MARKER, string.format('%s %d %s %s %s', node.state, node.since, node.nonce, node.marked_run_id, node.cohort))
 end
 
+local function refuse_cluster(info)
+  if type(info) == 'string' and string.find(info, '_mode:cluster', 1, true) then
+    error('is in cluster mode', 0)
+  end
+end
+
 -- begin_memory marks a node that may have forgotten locks.
 local function begin_memory(node, info)
-  if info then
-    if string.find(info, '_mode:cluster', 1, true) then
-      error('is in cluster mode', 0)
-    end
-    if string.find(call('INFO', 'replication'), 'role:slave', 1, true) then
-      error('is a replica', 0)
-    end
+  refuse_cluster(info)
+  if info and string.find(call('INFO', 'replication'), 'role:slave', 1, true) then
+    error('is a replica', 0)
   end
   -- Someone else's marker, or a damaged one, shows that the node has a past.
   node.state = marker and 'used' or 'new'

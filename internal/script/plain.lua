@@ -15,8 +15,9 @@ local reply = {'', 0, releases + acquires}
 local unreleased, unacquired = {}, {}
 
 local stored = redis.pcall('MGET', MARKER, WAITING, unpack(ARGV, release_keys + 1, release_values))
-if stored.err then -- one name that the ACL forbids must not fail the others
-  stored = call('MGET', MARKER, WAITING)
+if stored.err then
+  refuse_cluster(redis.pcall('INFO', 'server'))
+  stored = call('MGET', MARKER, WAITING) -- one name that the ACL forbids must not fail the others
 end
 marker, waiting = stored[1], stored[2]
 

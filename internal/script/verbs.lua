@@ -20,6 +20,11 @@ local function revoked(op)
   return call('EXISTS', REVOKED .. (id_of(op.value) or '')) == 1
 end
 
+-- bar_planting stops a plant of that lease which is already on its way.
+local function bar_planting(id)
+  call('SET', REVOKED .. id, '1', 'PX', ARGV[4])
+end
+
 -- absence is the answer for a lease that is not here. A node that sits out may just have forgotten it.
 local function absence(op)
   local node = examine()
@@ -180,6 +185,7 @@ function verbs.resume(op)
     return {'held', 0, string.sub(read(op.keys[1]) or '', 1, 512)}
   end
   local old = raise_counters(op)
+  bar_planting(id_of(op.other)) -- or the ticket could work again
   for i, key in ipairs(op.keys) do
     replace(key, op.mode, op.other, op.value, math.max(left[i], op.ms))
   end
@@ -212,9 +218,8 @@ function verbs.revoke(op)
     found = true
     call('DEL', key)
   end
-  -- The tombstone stops a plant that is already on its way.
   if op.other ~= '' then
-    call('SET', REVOKED .. op.other, '1', 'PX', ARGV[4])
+    bar_planting(op.other)
   end
   if found then
     wake(key, '')

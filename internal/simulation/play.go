@@ -108,7 +108,9 @@ func (r *run) advance(d time.Duration) {
 
 // checkProgress lets orphans expire, and then demands the lock for each client at once and no key left.
 func (r *run) checkProgress() {
-	time.Sleep(3*nodeTimeout + 2*maxTTL)
+	time.Sleep(3 * nodeTimeout)
+	_, _ = r.clients[0].locker().Health(r.ctx) // a flush is sat out from when it is first seen
+	time.Sleep(2 * maxTTL)
 	for _, c := range r.clients {
 		target, began := redlock.Exclusive("a", "b"), r.ledger.tick()
 		lease, err := c.locker().TryAcquire(r.ctx, target)
