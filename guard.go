@@ -120,7 +120,7 @@ func (l *Locker) checkNodes(look *round) error {
 		case err == nil:
 		case errors.Is(err, errDuplicate):
 			return invalid("%s %v; list each server once", l.nodes[i].addr, err)
-		case mentions(err, "cluster mode", "CLUSTERDOWN"):
+		case mentions(err, "cluster mode", "in a cluster node", "CLUSTERDOWN"):
 			return invalid("%s %s; list independent masters", l.nodes[i].addr, script.FaultCluster)
 		case mentions(err, "WRONGPASS", "NOAUTH"):
 			refusals++

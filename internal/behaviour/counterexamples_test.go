@@ -33,6 +33,7 @@ func forgottenVote(s *scene.Scene, delay time.Duration) {
 	a.Cut(2)
 	lease := a.Hold(x, redlock.WithTTL(time.Second))
 	a.Client.Link(2).Cut()
+	s.Sleep(ms) // so that B's proposal is above A's fence
 
 	b.Client.Link(0).HoldRequests()
 	b.Client.Link(1).HoldRequests()
@@ -66,6 +67,58 @@ func TestSlowGrantIsVoid(t *testing.T) {
 		a := s.Actor("a")
 		a.Delay(600 * ms)
 		s.Is(a.Try(x, redlock.WithTTL(500*ms)), redlock.ErrNoQuorum, "too late")
+	})
+}
+
+func TestRenewalNeedsAMajority(t *testing.T) {
+	scene.Run(t, 3, func(s *scene.Scene) {
+		a := s.Actor("a")
+		lease := a.Hold(x)
+		validUntil := lease.ValidUntil()
+		s.Sleep(time.Second)
+		a.Cut(0, 1)
+		s.Is(lease.Renew(s.Context()), redlock.ErrNoQuorum)
+		s.True(lease.Err() == nil && lease.ValidUntil().Equal(validUntil), "the lease stays as it was")
+	})
+}
+
+func TestRenewalDoesNotCountARivalsKey(t *testing.T) {
+	scene.Run(t, 3, func(s *scene.Scene) {
+		lease := s.Actor("a").Hold(x)
+		s.Sleep(ms)
+		s.Everywhere("SET", "x", "rival", "PX", "1000")
+		s.Is(lease.Renew(s.Context()), redlock.ErrLost)
+		s.Between("the rival's TTL", s.Node(0).TTL("x"), time.Second, time.Second)
+	})
+}
+
+func TestRenewalThatOutlastsTheLeaseDoesNotCount(t *testing.T) {
+	scene.Run(t, 3, func(s *scene.Scene) {
+		a := s.Actor("a")
+		lease := a.Hold(x, redlock.WithoutRenewal())
+		s.Sleep(5 * time.Second)
+		a.Delay(100 * ms)
+		// As after a pause: the clock shows the lease's end before its timer has run.
+		time.AfterFunc(60*ms, func() { a.Client.JumpClock(4 * time.Second) })
+		s.Is(lease.Renew(s.Context()), redlock.ErrLost)
+	})
+}
+
+func TestResumeCountsOnlyVotingNodes(t *testing.T) {
+	scene.Run(t, 3, func(s *scene.Scene) {
+		a := s.Actor("a")
+		ticket, err := a.Hold(x).Detach()
+		s.OK(err)
+		s.Sleep(ms)
+		s.Node(1).Snapshot()
+		a.Reach(0, 1)
+		first, err := a.Resume(s.Context(), ticket)
+		s.OK(err)
+		a.Cut(1)
+		s.Node(1).Restart(redlocktest.Stale)
+
+		_, err = s.Actor("b").Resume(s.Context(), ticket)
+		s.True(err != nil && first.Err() == nil, "a ticket brought back by a snapshot does not work again")
 	})
 }
 
