@@ -19,7 +19,9 @@ func votes(s *script.Standing) bool { return s != nil && s.Fault == "" && s.Wait
 // setStanding is called with n.mu held.
 func (n *node) setStanding(s script.Standing) {
 	n.standing = &s
-	n.known = n.known || s.State == script.Founded || s.State == script.Used
+	if s.State == script.Founded || s.State == script.Used {
+		n.locker.knowsPast.Store(true)
+	}
 	if !votes(n.standing) {
 		n.scheduleRecheck()
 	}
@@ -36,12 +38,6 @@ func (n *node) scheduleRecheck() {
 
 func (n *node) probe() { n.submit(&round{op: script.Op{Verb: script.Probe}}) }
 
-func (n *node) isKnown() bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.known
-}
-
 // probe asks every node for its standing.
 func (l *Locker) probe(ctx context.Context) (*round, error) {
 	r := &round{op: script.Op{Verb: script.Probe}, needsAll: true}
@@ -55,7 +51,7 @@ func (l *Locker) found(ctx context.Context, look *round) error {
 	if l.config.RestartGuard != GuardDefault {
 		return nil
 	}
-	if cohort := allNew(look); cohort != "" && !slices.ContainsFunc(l.nodes, (*node).isKnown) {
+	if cohort := allNew(look); cohort != "" && !l.knowsPast.Load() {
 		var err error
 		if look, err = l.probe(ctx); err != nil {
 			return err
@@ -106,9 +102,7 @@ func unfinishedCohort(look *round) string {
 
 // mayFound reports whether a round failed on nodes that founding might open.
 func (l *Locker) mayFound(r *round) bool {
-	return l.config.RestartGuard == GuardDefault && r.verdict == noQuorum && slices.ContainsFunc(r.answers, func(a answer) bool {
-		return a.Status == script.SittingOut && a.standing.State == script.New
-	})
+	return l.config.RestartGuard == GuardDefault && r.verdict == noQuorum && r.count(script.SittingOut) > 0
 }
 
 // checkNodes refuses a set-up that waiting cannot mend, given the first probe.

@@ -100,7 +100,8 @@ func (l *Lease) bindLocked(parent context.Context) (context.Context, context.Can
 // when the context may not have ended yet.
 func (l *Lease) Err() error {
 	l.mu.Lock()
-	lost, cause := l.expireLocked(), l.cause
+	lost := l.expireLocked()
+	cause := l.cause
 	l.mu.Unlock()
 	if lost {
 		l.announceLoss(cause)

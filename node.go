@@ -63,7 +63,6 @@ type node struct {
 	watching  bool
 
 	standing *script.Standing // the latest; nil until the first answer
-	known    bool             // it has been seen other than new
 	recheck  *time.Timer
 
 	reporter nodeReporter
@@ -298,7 +297,7 @@ func (b *batch) add(r *round) {
 func (n *node) launch(b *batch) {
 	n.batches++
 	b.header.Nonce = n.locker.header.Nonce + strconv.FormatUint(n.batches*maxNodes+uint64(n.index), 36)
-	b.header.Known = n.known
+	b.header.Known = n.locker.knowsPast.Load()
 	b.sent = n.locker.clock.now()
 	if n.flights++; n.flights == 1 {
 		n.expectAnswer(b.sent)

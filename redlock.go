@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/rueidis"
@@ -33,6 +34,7 @@ type Locker struct {
 	header script.Header
 	nodes  []*node
 
+	knowsPast  atomic.Bool // some node has been seen other than new, so none of them is fresh
 	fences     risingTime
 	arrivals   risingTime
 	room       waiting.Room
@@ -44,7 +46,7 @@ type Locker struct {
 	closing    context.Context // ends when Close begins
 	beginClose context.CancelFunc
 	disconnect context.CancelFunc
-	closeOnce  sync.Once
+	stopped    chan struct{}  // closed when Close has finished
 	calls      sync.WaitGroup // whatever may still submit requests
 	background sync.WaitGroup
 
@@ -74,7 +76,7 @@ func Dial(ctx context.Context, addrs []string, cfg Config) (*Locker, error) {
 
 // New is [Dial] for nodes that need more than a URL can say, such as client
 // certificates, rotating credentials or a dialer. Each needs exactly one
-// InitAddress, and may not use Sentinel or replicas.
+// InitAddress, and may not use Sentinel, replicas, or DialFn in place of DialCtxFn.
 //
 // To keep one ordered connection that sends nothing twice, New overrides
 // ForceSingleClient, DisableCache, DisableRetry, DisableAutoPipelining,
@@ -128,6 +130,7 @@ func newLocker(ctx context.Context, options []rueidis.ClientOption, cfg Config) 
 		owner:      defaultOwner(),
 		attempting: make(chan struct{}, maxRounds),
 		renewing:   make(chan struct{}, maxRounds),
+		stopped:    make(chan struct{}),
 		leases:     map[*Lease]struct{}{},
 	}
 	if source, ok := timesource.From(ctx); ok {
@@ -286,29 +289,33 @@ func (l *Locker) acquire(ctx context.Context, req *request, waits bool) (lease *
 // to expire, since their holders may still be working. A silent node delays it
 // by at most [Config.NodeTimeout]. It may be called again, and returns nil.
 func (l *Locker) Close() error {
-	l.closeOnce.Do(func() {
-		deadline, cancel := context.WithTimeout(context.Background(), l.config.NodeTimeout)
-		defer cancel()
+	l.mu.Lock()
+	again := l.closed
+	l.closed = true
+	l.mu.Unlock()
+	if again {
+		<-l.stopped
+		return nil
+	}
+	defer close(l.stopped)
+	deadline, cancel := context.WithTimeout(context.Background(), l.config.NodeTimeout)
+	defer cancel()
 
-		l.mu.Lock()
-		l.closed = true
-		l.mu.Unlock()
-		l.beginClose()
-		for _, lease := range l.heldLeases() {
-			lease.lose(ErrClosed)
-		}
-		l.calls.Wait()
+	l.beginClose()
+	for _, lease := range l.heldLeases() {
+		lease.lose(ErrClosed)
+	}
+	l.calls.Wait()
 
-		for _, n := range l.nodes {
-			n.setReporting(false)
-			select {
-			case <-n.drain():
-			case <-deadline.Done():
-			}
+	for _, n := range l.nodes {
+		n.setReporting(false)
+		select {
+		case <-n.drain():
+		case <-deadline.Done():
 		}
-		l.disconnect()
-		l.background.Wait()
-	})
+	}
+	l.disconnect()
+	l.background.Wait()
 	return nil
 }
 

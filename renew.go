@@ -51,7 +51,8 @@ func (l *Lease) renew(ctx context.Context, start instant) error {
 
 	// Answers that come after the lease ran out prove nothing: another may have held the lock in between.
 	l.mu.Lock()
-	lost, cause := l.expireLocked(), l.cause
+	lost := l.expireLocked()
+	cause := l.cause
 	if l.renewErr = err; cause == nil && err == nil && start.Steady.Compare(l.renewed.Steady) >= 0 {
 		l.renewed, l.renewAfter = start, l.terms.ttl/3
 		l.timer.Reset(l.untilNextTick())

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"os/exec"
 	"runtime"
+	"syscall"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
@@ -12,15 +14,15 @@ import (
 	"github.com/redlock/redlock"
 )
 
-// supervise runs child to its end, or stops it and its descendants when the lease ends.
+// supervise runs child and its descendants to their end, or stops them when the lease ends.
 //
 // The child stays in this process group, so the terminal, pipelines and job
 // control work as they would without the lock.
-func supervise(ctx context.Context, child *exec.Cmd, lease *redlock.Lease) error {
+func supervise(ctx context.Context, child *exec.Cmd, lease *redlock.Lease) (result error) {
 	signals := make(chan os.Signal, len(forwardedSignals))
 	notify(signals, forwardedSignals...)
-	if ctx.Err() != nil { // a signal came before there was a child to take it
-		return ctx.Err()
+	if err := cmp.Or(ctx.Err(), lease.Err()); err != nil {
+		return err
 	}
 
 	runtime.LockOSThread() // Linux ties the child's life to this thread's
@@ -34,23 +36,45 @@ func supervise(ctx context.Context, child *exec.Cmd, lease *redlock.Lease) error
 	// Timers sleep with a suspended machine; Err reads the wall clock.
 	wakefulness := time.NewTicker(250 * time.Millisecond)
 	defer wakefulness.Stop()
+	var orphaned bool
+	var forwarded syscall.Signal
 	for {
 		select {
 		case sig := <-signals:
-			if !sentByTerminal(sig) {
+			switch {
+			case suspends(sig):
+				suspendFamily(lease)
+			case sentByTerminal(sig):
+			case orphaned:
+				signalFamily(sig.(syscall.Signal))
+			default:
+				forwarded = sig.(syscall.Signal)
 				_ = child.Process.Signal(sig) // it may just have exited
 			}
 		case <-wakefulness.C:
 			_ = lease.Err()
 		case <-lease.Context().Done():
-			stopFamily(child.Process, time.Until(lease.ValidUntil())/2)
+			validUntil := lease.ValidUntil()
+			stopFamily(child.Process, min(time.Until(validUntil), time.Until(validUntil.Round(0)))/2)
 			return nil
-		case code := <-exited:
-			if code == 0 {
-				return nil
+		case code, more := <-exited:
+			if !more {
+				return result
 			}
-			return &exitError{code: code}
+			if orphaned = true; code != 0 {
+				result = &exitError{code: code}
+			}
+			if forwarded != 0 && code == exitSignal+int(forwarded) { // a shell dies without passing it on
+				signalFamily(forwarded)
+			}
+			defer time.AfterFunc(time.Second, func() { say("keeping the lock for the processes that the command left running") }).Stop()
 		}
+	}
+}
+
+func signalFamily(sig syscall.Signal) {
+	for _, member := range findFamily(map[int32]*process.Process{}) {
+		_ = member.SendSignal(sig)
 	}
 }
 

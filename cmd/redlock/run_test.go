@@ -19,15 +19,17 @@ import (
 	"github.com/redlock/redlock/internal/scene"
 )
 
-// allGone reports whether every process whose id the job printed has ended.
-func (j *job) allGone() bool {
+func (j *job) allGone() bool { return j.all(process.Zombie) }
+
+// all reports whether every process whose id the job printed is in that state, or gone.
+func (j *job) all(state string) bool {
 	return !slices.ContainsFunc(strings.Fields(j.out.String()), func(word string) bool {
 		pid, err := strconv.Atoi(word)
 		if err != nil {
 			return false
 		}
 		status, err := (&process.Process{Pid: int32(pid)}).Status()
-		return err == nil && !slices.Contains(status, process.Zombie)
+		return err == nil && !slices.Contains(status, state)
 	})
 }
 
@@ -108,10 +110,37 @@ func TestRunStopsItsChildWithoutAMajority(t *testing.T) {
 	s.True(j.exits(exitLost, "not renewed").allGone(), "the child has ended")
 }
 
-func TestChildDiesWithRedlock(t *testing.T) {
+func needLinux(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux can do this")
 	}
+}
+
+func TestLockIsKeptForWhatTheCommandLeavesRunning(t *testing.T) {
+	needLinux(t)
+	s := withNodes(t, 1)
+	j := s.start("run", "x", "--", "sh", "-c", "sleep 100 & echo $!; exit 4").await("keeping the lock")
+	s.Is(s.Actor("a").Try(scene.X), redlock.ErrHeld)
+	s.OK(j.Process.Signal(syscall.SIGTERM))
+	s.True(j.exits(4).allGone(), "the orphan got the signal")
+
+	j = s.start("run", "x", "--", "sh", "-c", "sh -c 'echo $$ ready; exec sleep 100'; true").await("ready")
+	s.OK(j.Process.Signal(syscall.SIGTERM))
+	s.True(j.exits(exitSignal+15).allGone(), "a signal that kills a shell reaches its work")
+}
+
+func TestSuspendingRedlockSuspendsItsChild(t *testing.T) {
+	s := withNodes(t, 1)
+	j := s.start("run", "--ttl", "2s", "x", "--", "sh", "-c", "trap '' TSTP; echo $$ ready; exec sleep 100").await("ready")
+	s.OK(j.Process.Signal(syscall.SIGTSTP))
+	s.Actor("a").Await(scene.X)
+	s.True(j.all(process.Stop), "the child is stopped")
+	s.OK(j.Process.Signal(syscall.SIGCONT))
+	s.True(j.exits(exitLost).allGone(), "the child has ended")
+}
+
+func TestChildDiesWithRedlock(t *testing.T) {
+	needLinux(t)
 	s := withNodes(t, 1)
 	j := s.start("run", "x", "--", "sh", "-c", "echo $$ ready; exec sleep 100").await("ready")
 	s.True(!j.allGone(), "the child runs")

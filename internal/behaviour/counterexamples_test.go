@@ -176,6 +176,61 @@ func TestPlantOnItsWayDoesNotRenewAUsedTicket(t *testing.T) {
 	})
 }
 
+func TestLateGrantDoesNotUndoAForcedRelease(t *testing.T) {
+	scene.Run(t, 3, func(s *scene.Scene) {
+		a, operator := s.Actor("a"), s.Actor("operator")
+		operator.Reach(0, 2)
+		a.Client.Link(2).HoldRequests()
+		lease := a.Hold(x)
+		s.Sleep(ms)
+		s.OK(operator.ForceRelease(s.Context(), "x", lease.ID()))
+		a.Client.Link(2).Heal()
+		a.Cut(0)
+		s.Sleep(ms)
+		s.Is(lease.Renew(s.Context()), redlock.ErrLost, "by force")
+	})
+}
+
+func TestForcedReleaseOfAnotherNameLeavesTheLease(t *testing.T) {
+	scene.Run(t, 3, func(s *scene.Scene) {
+		a := s.Actor("a")
+		lease := a.Hold(x)
+		s.OK(a.ForceRelease(s.Context(), "typo", lease.ID()))
+		s.OK(lease.Renew(s.Context()))
+	})
+}
+
+func TestReleaseDoesNotOvertakeItsResumeInABatch(t *testing.T) {
+	scene.Run(t, 3, func(s *scene.Scene) {
+		a, b := s.Actor("a"), s.Actor("b")
+		ticket, err := a.Hold(x).Detach()
+		s.OK(err)
+		b.Client.Link(2).HoldReplies()
+		b.Hold(redlock.Exclusive("other"))
+		s.Sleep(ms)
+		resumed, err := b.Resume(s.Context(), ticket)
+		s.OK(err)
+		s.Release(resumed)
+		b.Client.Link(2).Heal()
+		s.Sleep(ms)
+		s.True(s.Node(2).TTL("x") == 0, "the slow node keeps no key")
+	})
+}
+
+func TestNodeThatAHolderHasReachedIsNeverFresh(t *testing.T) {
+	scene.Run(t, 3, func(s *scene.Scene) {
+		s.OK(s.Actor("first").Close())
+		s.Node(2).Restart(redlocktest.Empty)
+		a := s.Actor("a")
+		a.Hold(x)
+		s.Sleep(ms)
+		a.Cut(0, 1, 2)
+		s.Node(0).Restart(redlocktest.Empty)
+		s.Node(1).Restart(redlocktest.Empty)
+		s.Is(s.Actor("b").Try(x), redlock.ErrNoQuorum)
+	})
+}
+
 // laggards returns two clients whose clocks are behind the counters, so that both need a second round.
 func laggards(s *scene.Scene) (a, b *scene.Actor) {
 	first := s.Actor("first")

@@ -73,6 +73,8 @@ func checkURL(addr string) error {
 		return errors.New("has an @ after its host; " + escapeHint)
 	case u.Hostname() == "" || strings.Trim(u.Hostname(), "0123456789") == "":
 		return errors.New("has no host; write host:port")
+	case strings.Contains(u.Host, "="):
+		return errors.New("is a name=value setting; a password or TLS goes in a URL, as in rediss://:password@host:6380")
 	case strings.ContainsAny(u.Host, ",;\"'"):
 		return errors.New("has a comma, semicolon or quote in its host")
 	case strings.Contains(u.Hostname(), ":") && !strings.HasPrefix(u.Host, "["):
@@ -97,6 +99,8 @@ func Check(option rueidis.ClientOption) error {
 		return errors.New("uses Sentinel, whose failover forgets locks; list independent masters")
 	case option.ReplicaOnly || option.Standalone.EnableRedirect || len(option.Standalone.ReplicaAddress) > 0:
 		return errors.New("uses replicas; list independent masters")
+	case option.DialFn != nil && option.DialCtxFn == nil:
+		return errors.New("has a DialFn, which Close could not cancel; use DialCtxFn")
 	case option.SelectDB < 0:
 		return errors.New("has a negative database number")
 	}

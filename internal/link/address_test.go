@@ -14,6 +14,7 @@ func TestAddressesAsPeopleTypeThem(t *testing.T) {
 		"[::1]":                      "[::1]:6379",
 		"/run/redis.sock":            "/run/redis.sock",
 		"::1":                        "brackets",
+		"a:6380,password=x,ssl=True": "name=value",
 		"6379":                       "no host",
 		"a:70000":                    "port outside",
 		"http://a":                   "scheme",

@@ -100,9 +100,6 @@ func dialerOf(option rueidis.ClientOption) dialFunc {
 		return option.DialCtxFn
 	}
 	return func(ctx context.Context, addr string, dialer *net.Dialer, config *tls.Config) (net.Conn, error) {
-		if option.DialFn != nil {
-			return option.DialFn(addr, dialer, config)
-		}
 		if config != nil {
 			return (&tls.Dialer{NetDialer: dialer, Config: config}).DialContext(ctx, "tcp", addr)
 		}

@@ -35,14 +35,14 @@ var mutants = []mutant{
 	},
 	{"a renewal checks the owner", verbsLua, "examine(), remaining_all(op, op.value)", "examine(), remaining_all(op, read(op.keys[1]) or '') or remaining_all(op, op.value)", behaviour("TestRenewalDoesNotCount")},
 	{"a renewal needs a majority", "renew.go", "case r.verdict == won:", "case r.verdict == won || r.count(script.OK) > 0:", behaviour("TestRenewalNeeds")},
-	{"a renewal must finish while the lease is valid", "renew.go", "lost, cause := l.expireLocked(), l.cause", "lost, cause := false, l.cause", behaviour("TestRenewalThatOutlasts")},
+	{"a renewal must finish while the lease is valid", "renew.go", "lost := l.expireLocked()", "lost := false", behaviour("TestRenewalThatOutlasts")},
 	{"planting uses NX", verbsLua, "      local refusal = survey(key, op.mode, op.value)\n", "      local refusal = call('DEL', key) < 0\n", behaviour("TestPlantLeaves")},
 
 	// Fences.
 	{"a fence above the proposal takes a second round", "attempt.go", "return raise, fence, l.ask(ctx, raise)", "return r, fence, nil", root("TestFencesRise|TestSchedulesWithSkewed")},
 	{"a proposal must be above every counter", "attempt.go", "if highest < proposal {", "if true {", skewed},
 	{"the second round needs the key still held", verbsLua, "if abstention() or not remaining_all(op, op.value) then", "if abstention() then", behaviour("TestFenceIsRecordedOnly")},
-	{"a late grant cannot record another's fence", "round.go", "a.Counter >= r.op.Fence &&", "false &&", behaviour("TestLateGrant")},
+	{"a late grant cannot record another's fence", "round.go", "a.Counter >= r.op.Fence &&", "false &&", behaviour("TestLateGrantDoesNotRecord")},
 	{"a plain acquire raises the counter", plainLua, "call('HSET', FENCES, unpack(writes))", "", skewed},
 
 	// The restart guard.
@@ -54,7 +54,7 @@ var mutants = []mutant{
 	{"a founder looks twice", "guard.go", "if allNew(look) == cohort {", "if true {", behaviour("TestFounderLooksTwice")},
 	{"founding opens only the nonces that it saw", verbsLua, " and string.find(',' .. op.value .. ',', ',' .. node.nonce .. ',', 1, true)", "", behaviour("TestFoundingOpensOnly")},
 	{"a founding holds only for that many nodes", guardLua, " and string.find(node.cohort, ARGV[11] .. ',', 1, true) == 1", "", behaviour("TestClientWithOneNode")},
-	{"a Locker that knew a node stops its founding", guardLua, "(node.wait == 0 or known)", "node.wait == 0", behaviour("TestGuardModes")},
+	{"a Locker that knew a node stops its founding", guardLua, "(node.wait == 0 or known)", "node.wait == 0", behaviour("TestGuardModes|TestNodeThatAHolder")},
 
 	// The other kinds.
 	{"permits are counted by slot, not by node", holdersLua, "string.sub(taken, slot, slot) == '1'", "false", behaviour("TestPermit")},
@@ -64,9 +64,10 @@ var mutants = []mutant{
 	{"several names raise every counter", verbsLua, "ipairs(op.buckets)", "ipairs({op.buckets[1]})", skewed},
 	{"a resume needs the ticket's lease", verbsLua, "remaining_all(op, op.other)", "remaining_all(op, op.other) or {0, 0}", skewed},
 	{"a resume needs voting nodes", verbsLua, "function verbs.resume(op)\n  if abstention() then", "function verbs.resume(op)\n  if false then", behaviour("TestResumeCountsOnly")},
-	{"a resume takes a new fence", verbsLua, "local old = raise_counters(op)\n  bar_planting", "local old = 0\n  bar_planting", skewed},
-	{"a resume bars plants of the old lease", verbsLua, "bar_planting(id_of(op.other))", "", behaviour("TestPlantOnItsWayDoesNotRenew")},
-	{"a forced release bars plants", verbsLua, "bar_planting(op.other)", "", behaviour("TestPlantOnItsWayDoesNotUndo")},
+	{"a resume takes a new fence", verbsLua, "local old = raise_counters(op)\n  bar(", "local old = 0\n  bar(", skewed},
+	{"a resume bars plants of the old lease", verbsLua, "bar(id_of(op.other), op.keys[1])", "", behaviour("TestPlantOnItsWayDoesNotRenew")},
+	{"a forced release bars plants", verbsLua, "bar(op.other, key)", "", behaviour("TestPlantOnItsWayDoesNotUndo")},
+	{"a forced release bars renewals", verbsLua, "not left or revoked(op)", "not left", behaviour("TestLateGrantDoesNotUndo")},
 	{"a forced release spares a successor", verbsLua, "id_of(present) == op.other or", "true or", behaviour("TestForceRelease")},
 	{"an earlier waiter goes first", queueLua, "if mode == EXCLUSIVE or other_mode ~= mode or free == 0 then", "if false then", behaviour("TestLoopingHolder|TestReadersCannotStarve")},
 }

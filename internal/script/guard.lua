@@ -72,7 +72,7 @@ local function inspect_memory(node)
   end
   node.age = now() - node.since
   node.wait = math.max(0, ARGV[4] - node.age)
-  -- A node that votes, or that this client saw voting in an earlier life, must never be founded.
+  -- A node that votes, or whose client has seen any node with a past, must not pass for fresh.
   if node.state == 'new' and (node.wait == 0 or known) then
     node.state = 'used'
     save_marker(node)

@@ -57,7 +57,7 @@ func Millis(d time.Duration) Number {
 type Header struct {
 	Nonce      string // never used before; names the node's memory if that begins now
 	Guard      string // "default", "strict" or "off"
-	Known      bool   // the client has seen this node other than new
+	Known      bool   // the client has seen one of its nodes other than new
 	SitOut     Number // how long a node that lost its memory grants nothing
 	Young      Number // how long it does not count for renewals either
 	Nodes      Number // how many the client has
@@ -71,6 +71,7 @@ const MaxWaiterLife = 3 * time.Second
 type Batch struct {
 	releases, acquires, others []entry
 
+	resumes bool // a release must then keep its turn: it may be of the lease that the resume places
 	args    []string
 	results []Result
 }
@@ -87,8 +88,9 @@ func (b *Batch) Len() int { return len(b.releases) + len(b.acquires) + len(b.oth
 func (b *Batch) Add(op *Op) {
 	e := entry{op, b.Len()}
 	plain := op.Mode == Exclusive && len(op.Keys) == 1 && op.Ticket == ""
+	b.resumes = b.resumes || op.Verb == Resume
 	switch {
-	case plain && op.Verb == Release && op.TTL == "":
+	case plain && op.Verb == Release && op.TTL == "" && !b.resumes:
 		b.releases = append(b.releases, e)
 	case plain && op.Verb == Acquire:
 		b.acquires = append(b.acquires, e)
@@ -100,7 +102,7 @@ func (b *Batch) Add(op *Op) {
 // Reset empties the batch.
 func (b *Batch) Reset() {
 	b.releases, b.acquires, b.others = emptied(b.releases), emptied(b.acquires), emptied(b.others)
-	b.args, b.results = emptied(b.args), emptied(b.results)
+	b.resumes, b.args, b.results = false, emptied(b.args), emptied(b.results)
 }
 
 func emptied[T entry | string | Result](s []T) []T {

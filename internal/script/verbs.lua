@@ -17,12 +17,18 @@ local function id_of(value)
 end
 
 local function revoked(op)
-  return call('EXISTS', REVOKED .. (id_of(op.value) or '')) == 1
+  local prefix = REVOKED .. (id_of(op.value) or '') .. ':'
+  for _, key in ipairs(op.keys) do
+    if call('EXISTS', prefix .. key) == 1 then
+      return true
+    end
+  end
+  return false
 end
 
--- bar_planting stops a plant of that lease which is already on its way.
-local function bar_planting(id)
-  call('SET', REVOKED .. id, '1', 'PX', ARGV[4])
+-- bar stops a lease from being planted or renewed, whatever requests are already on their way.
+local function bar(id, key)
+  call('SET', REVOKED .. id .. ':' .. key, '1', 'PX', ARGV[4])
 end
 
 -- absence is the answer for a lease that is not here. A node that sits out may just have forgotten it.
@@ -113,7 +119,7 @@ end
 
 function verbs.renew(op)
   local node, left = examine(), remaining_all(op, op.value)
-  if node.fault or not left then
+  if node.fault or not left or revoked(op) then
     return absence(op)
   end
   for i, key in ipairs(op.keys) do
@@ -185,7 +191,7 @@ function verbs.resume(op)
     return {'held', 0, string.sub(read(op.keys[1]) or '', 1, 512)}
   end
   local old = raise_counters(op)
-  bar_planting(id_of(op.other)) -- or the ticket could work again
+  bar(id_of(op.other), op.keys[1]) -- or the ticket could work again
   for i, key in ipairs(op.keys) do
     replace(key, op.mode, op.other, op.value, math.max(left[i], op.ms))
   end
@@ -219,7 +225,7 @@ function verbs.revoke(op)
     call('DEL', key)
   end
   if op.other ~= '' then
-    bar_planting(op.other)
+    bar(op.other, key)
   end
   if found then
     wake(key, '')
