@@ -49,7 +49,6 @@ type node struct {
 
 	mu       sync.Mutex
 	queue    []*round
-	spare    []*batch
 	flights  int                 // batches sent and not yet answered
 	inFlight map[uint32]struct{} // the keys of those that overlap
 	batches  uint64
@@ -237,7 +236,7 @@ func (n *node) take() (b *batch, gap time.Duration) {
 	}
 	n.queue = slices.Delete(n.queue, kept, seen)
 	if len(b.rounds) == 0 {
-		n.spare = append(n.spare, b)
+		n.locker.batches.Put(b)
 		n.noteDrained()
 		return nil, 0
 	}
@@ -280,9 +279,7 @@ func (n *node) answerUnsent(r *round) answer {
 }
 
 func (n *node) newBatch() *batch {
-	if last := len(n.spare) - 1; last >= 0 {
-		b := n.spare[last]
-		n.spare = n.spare[:last]
+	if b, ok := n.locker.batches.Get().(*batch); ok {
 		return b
 	}
 	return &batch{header: n.locker.header}
@@ -362,7 +359,7 @@ func (n *node) land(b *batch, broken bool) {
 	clear(b.rounds)
 	b.rounds, b.overlaps = b.rounds[:0], false
 	b.Reset()
-	n.spare = append(n.spare, b)
+	n.locker.batches.Put(b)
 }
 
 func (n *node) onlyOwed(rounds []*round) []*round {

@@ -42,6 +42,7 @@ type Locker struct {
 	attempting chan struct{}
 	renewing   chan struct{}
 	sheets     sync.Pool
+	batches    sync.Pool
 
 	closing    context.Context // ends when Close begins
 	beginClose context.CancelFunc

@@ -11,6 +11,7 @@ require (
 	github.com/redis/rueidis/rueidiscompat v1.0.79
 	github.com/redlock/redlock v0.0.0
 	golang.org/x/sync v0.25.0
+	golang.org/x/sys v0.51.0
 )
 
 require (
@@ -18,7 +19,6 @@ require (
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/yuin/gopher-lua v1.1.1 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
-	golang.org/x/sys v0.51.0 // indirect
 )
 
 replace github.com/redlock/redlock => ../

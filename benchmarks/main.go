@@ -11,6 +11,8 @@ import (
 	"runtime/pprof"
 	"strings"
 	"time"
+
+	"github.com/redis/go-redis/v9/logging"
 )
 
 // A plan says how much to measure.
@@ -45,6 +47,7 @@ func main() {
 	only := flag.String("only", "", "the sections to run, separated by commas (default all)")
 	profile := flag.String("cpuprofile", "", "write the client's CPU profile to this `file`")
 	flag.Parse()
+	logging.Disable() // go-redis would print each failed dial to a frozen node
 	if p.rounds < 1 || p.duration <= 0 || p.leases < 10 {
 		log.Fatal("-rounds and -duration must be above 0, and -leases at least 10")
 	}

@@ -122,7 +122,7 @@ func frozenNodes(p plan) {
 	stretch := 5 * p.duration
 	table(fmt.Sprintf("Two of five nodes frozen for %v, 256 goroutines", stretches*stretch),
 		"Lock", "Healthy cycles a second", "Frozen", "Frozen ÷ healthy", fmt.Sprintf("MiB after each %v", stretch))
-	for _, c := range []contender{redlock5, redsyncUsual, redsyncFastest} {
+	for _, c := range []contender{redlock5, redsyncUsual} {
 		onSite(c.nodes, func(s *site) {
 			l := c.open(s)
 			healthy := s.cycles(stretch, 256, l).perSecond

@@ -8,9 +8,15 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
-var waiters = []contender{redlock5, redsyncUsual, rueidisLock}
+var waiters = []contender{
+	redlock5, redsyncUsual, redlock1,
+	// With NoLoopTracking, some of its waiters were never woken.
+	{rueidisLock.name, 1, func(s *site) lock { return openRueidisLock(s, false) }},
+}
 
 // A tussle is the outcome of many goroutines wanting one name.
 type tussle struct {
@@ -39,7 +45,7 @@ func (s *site) contend(c contender, duration time.Duration, clients, goroutines 
 							grants[i]++
 							inTime.Add(1)
 						}
-						time.Sleep(hold)
+						sleepExactly(hold)
 					}))
 					time.Sleep(rest)
 				}
@@ -50,6 +56,14 @@ func (s *site) contend(c contender, duration time.Duration, clients, goroutines 
 	}, 1)
 	t.perSecond, t.p99Wait, t.fairness = float64(inTime.Load())/duration.Seconds(), time.Duration(slices.Concat(waits...).quantile(0.99)), jain(grants)
 	return t
+}
+
+// sleepExactly avoids Go's timers, which add up to a millisecond whenever traffic arrives meanwhile.
+func sleepExactly(d time.Duration) {
+	for end := time.Now().Add(d); time.Now().Before(end); {
+		left := unix.NsecToTimeval(int64(max(time.Until(end), 0)))
+		_, _ = unix.Select(0, nil, nil, nil, &left) // a signal only means another turn
+	}
 }
 
 // jain is 1 if all shares are equal, and 1/n if one takes all.

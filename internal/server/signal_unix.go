@@ -2,7 +2,21 @@
 
 package server
 
-import "syscall"
+import (
+	"errors"
+	"syscall"
+)
 
-func (c *child) stop() error   { return c.process.Signal(syscall.SIGSTOP) }
+// stop returns once the process has stopped. Until then it could still pick up a request.
+func (c *child) stop() error {
+	if err := c.process.Signal(syscall.SIGSTOP); err != nil {
+		return err
+	}
+	for {
+		if _, err := syscall.Wait4(c.process.Pid, nil, syscall.WUNTRACED, nil); !errors.Is(err, syscall.EINTR) {
+			return err
+		}
+	}
+}
+
 func (c *child) resume() error { return c.process.Signal(syscall.SIGCONT) }
