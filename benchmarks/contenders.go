@@ -38,7 +38,7 @@ var (
 	redsyncFastest = contender{"redsync at its fastest", 5, openFastestRedsync}
 	bsmPooled      = contender{"bsm/redislock", 1, func(s *site) lock { return bsmLock(s.goRedis()[0]) }}
 	bsmPipelined   = contender{"bsm/redislock, auto-pipelined", 1, func(s *site) lock { return bsmLock(must(s.goRedis()[0].AutoPipeline())) }}
-	rueidisLock    = contender{"rueidislock", 1, func(s *site) lock { return openRueidisLock(s, true) }}
+	rueidisLock    = contender{"rueidislock", 1, openRueidisLock}
 )
 
 // A site is fresh servers for one measurement, and the clients opened on them.
@@ -158,10 +158,10 @@ func bsmLock(client redislock.RedisClient) lock {
 }
 
 // rueidislock does not say whether a release worked, so all of its count.
-func openRueidisLock(s *site, noLoop bool) lock {
+func openRueidisLock(s *site) lock {
 	option := s.options()[0]
 	option.DisableCache = false // its waiters are woken by invalidations
-	locks := must(rueidislock.NewLocker(rueidislock.LockerOption{ClientOption: option, KeyMajority: 1, NoLoopTracking: noLoop, TryNextAfter: time.Second}))
+	locks := must(rueidislock.NewLocker(rueidislock.LockerOption{ClientOption: option, KeyMajority: 1, NoLoopTracking: true, TryNextAfter: time.Second}))
 	s.closers = append(s.closers, locks.Close)
 	return func(ctx context.Context, name string, work func()) error {
 		_, release, err := locks.WithContext(ctx, name)

@@ -12,10 +12,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-var waiters = []contender{
-	redlock5, redsyncUsual, redlock1,
-	// With NoLoopTracking, some of its waiters were never woken.
-	{rueidisLock.name, 1, func(s *site) lock { return openRueidisLock(s, false) }},
+var waiters = []contender{redlock5, redsyncUsual, redlock1, rueidisLock}
+
+// patience is how long a waiter may sleep on after the others have gone. Then it counts as stranded.
+const patience = 5 * time.Second
+
+// within returns a context that ends after d. It has no deadline, which a peer would take for its TTL.
+func within(d time.Duration) context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	time.AfterFunc(d, cancel)
+	return ctx
 }
 
 // A tussle is the outcome of many goroutines wanting one name.
@@ -23,6 +29,7 @@ type tussle struct {
 	sample
 	p99Wait  time.Duration
 	fairness float64
+	stranded int
 }
 
 // contend spreads the goroutines over so many clients. Those still waiting at
@@ -33,20 +40,26 @@ func (s *site) contend(c contender, duration time.Duration, clients, goroutines 
 		locks[i] = c.open(s)
 	}
 	waits, grants := make([]series, goroutines), make(series, goroutines)
-	var inTime atomic.Int64
+	var inTime, stranded atomic.Int64
+	ctx := within(duration + patience)
 	t.sample = s.measure(func() int64 {
 		var workers sync.WaitGroup
 		end := time.Now().Add(duration)
 		for i := range goroutines {
 			workers.Go(func() {
 				for asked := time.Now(); asked.Before(end); asked = time.Now() {
-					check(locks[i%clients](context.Background(), "contended", func() {
+					err := locks[i%clients](ctx, "contended", func() {
 						if waits[i] = append(waits[i], float64(time.Since(asked))); time.Now().Before(end) {
 							grants[i]++
 							inTime.Add(1)
 						}
 						sleepExactly(hold)
-					}))
+					})
+					if ctx.Err() != nil {
+						stranded.Add(1)
+						return
+					}
+					check(err)
 					time.Sleep(rest)
 				}
 			})
@@ -55,6 +68,7 @@ func (s *site) contend(c contender, duration time.Duration, clients, goroutines 
 		return int64(len(slices.Concat(waits...)))
 	}, 1)
 	t.perSecond, t.p99Wait, t.fairness = float64(inTime.Load())/duration.Seconds(), time.Duration(slices.Concat(waits...).quantile(0.99)), jain(grants)
+	t.stranded = int(stranded.Load())
 	return t
 }
 
@@ -79,12 +93,13 @@ func contention(p plan) {
 	results := alternate(min(p.rounds, 5), waiters, func(c contender, s *site) tussle {
 		return s.contend(c, 5*p.duration/2, 8, 32, time.Millisecond, 5*time.Millisecond)
 	})
-	table("32 goroutines in 8 clients on one name, holding 1 ms and resting 5 ms", "Lock", "Grants a second", "redlock ÷ this", "p99 wait, ms", "Jain's index")
+	table("32 goroutines in 8 clients on one name, holding 1 ms and resting 5 ms", "Lock", "Grants a second", "redlock ÷ this", "p99 wait, ms", "Jain's index", "Waiters stranded")
 	rate := func(t tussle) float64 { return t.perSecond }
 	for i, c := range waiters {
 		row(c.String(), seriesOf(results[i], rate).String(), seriesOf(results[0], rate).over(seriesOf(results[i], rate)).String(),
 			seriesOf(results[i], func(t tussle) float64 { return inMillis(t.p99Wait) }).String(),
-			seriesOf(results[i], func(t tussle) float64 { return t.fairness }).String())
+			seriesOf(results[i], func(t tussle) float64 { return t.fairness }).String(),
+			seriesOf(results[i], func(t tussle) float64 { return float64(t.stranded) }).String())
 	}
 }
 
@@ -97,8 +112,8 @@ func handOff(p plan) {
 			entered := make(chan time.Time)
 			check(holder(context.Background(), "baton", func() {
 				go func() {
-					var at time.Time
-					check(waiter(context.Background(), "baton", func() { at = time.Now() }))
+					at := time.Now().Add(patience) // stands if it is stranded
+					_ = waiter(within(patience), "baton", func() { at = time.Now() })
 					entered <- at
 				}()
 				// A varied hold keeps it out of step with a peer's retries.

@@ -37,7 +37,9 @@ func TestReplicaFinishesItsRequestAndTheNextFollows(t *testing.T) {
 	s.Eventually("the first holds the order", func() bool { return s.Node(0).TTL("order:42") > 0 })
 	shutDown()
 	request(t.Context(), "second")
-	s.True(<-statuses == http.StatusOK && <-statuses == http.StatusOK, "both requests succeed")
+	for range 2 {
+		s.True(<-statuses == http.StatusOK, "each request succeeds")
+	}
 	s.OK(<-stopped)
 	s.Eventually("no lock is left", func() bool { return len(s.Leftovers()) == 0 })
 }

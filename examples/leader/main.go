@@ -45,8 +45,8 @@ func campaign(ctx context.Context, locker *redlock.Locker, name string, report f
 
 	follower.Go(func() {
 		leader := ""
-		for state := range locker.Watch(ctx, election) {
-			if len(state.Holders) > 0 && state.Holders[0].Owner != leader {
+		for state, err := range locker.Watch(ctx, election) {
+			if err == nil && len(state.Holders) > 0 && state.Holders[0].Owner != leader {
 				leader = state.Holders[0].Owner
 				report(fmt.Sprintf("%s sees that %q leads", name, leader))
 			}

@@ -8,7 +8,7 @@ import (
 func TestAddressesAsPeopleTypeThem(t *testing.T) {
 	for input, want := range map[string]string{
 		"a":                          "a:6379",
-		" a:1, b:2 ,\n":              "a:1 b:2",
+		"\ta:1, b:2 ,\n":             "a:1 b:2",
 		"REDIS://a/2":                "a:6379",
 		"rediss://user:p%2Cw@a:6380": "a:6380",
 		"[::1]":                      "[::1]:6379",
