@@ -143,7 +143,6 @@ func (l *Lease) endLocked(cause error) bool {
 		return false
 	}
 	l.cause = cause
-	l.claim.withdrawn.Store(true)
 	l.timer.Stop()
 	for _, cancel := range l.cancels {
 		cancel(cause)
@@ -205,6 +204,7 @@ func (l *Lease) Release(context.Context) error {
 		return unlessReleased(cause)
 	}
 
+	l.claim.withdrawn.Store(true)
 	r := l.claim.round(script.Release)
 	r.op.Ticket = l.ticket
 	if keep := l.minHoldLeft(); keep > 0 {

@@ -72,6 +72,12 @@ func (l *Lease) renew(ctx context.Context, start instant) error {
 
 // plant puts the key back on a node that lacks it, so that the lease outlives a rolling restart.
 func (l *Lease) plant(index int) {
+	l.mu.Lock()
+	ended := l.cause != nil
+	l.mu.Unlock()
+	if ended { // the node's answer came late
+		return
+	}
 	r := l.claim.round(script.Plant)
 	r.op.TTL, r.op.Fence = script.Millis(max(l.terms.ttl, l.minHoldLeft())), l.fence
 	n := l.locker.nodes[index]
