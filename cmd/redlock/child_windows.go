@@ -3,8 +3,6 @@ package main
 import (
 	"os"
 	"os/exec"
-
-	"github.com/redlock/redlock"
 )
 
 var forwardedSignals = []os.Signal{os.Interrupt}
@@ -14,9 +12,9 @@ func sentByTerminal(os.Signal) bool { return true }
 
 func suspends(os.Signal) bool { return false }
 
-func suspendFamily(*redlock.Lease) {}
+func refuseSuspension() {}
 
-func reap(child *exec.Cmd, exited chan<- int) {
+func reap(child *exec.Cmd, _ family, exited chan<- int) {
 	defer close(exited)
 	_ = child.Wait() // the exit code says as much
 	exited <- child.ProcessState.ExitCode()

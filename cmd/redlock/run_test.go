@@ -4,13 +4,16 @@ package main
 
 import (
 	"io"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 	"github.com/shirou/gopsutil/v4/process"
@@ -31,6 +34,33 @@ func (j *job) all(state string) bool {
 		status, err := (&process.Process{Pid: int32(pid)}).Status()
 		return err == nil && !slices.Contains(status, state)
 	})
+}
+
+// under makes another program start the job.
+func (j *job) under(program string, args ...string) *job {
+	var err error
+	j.Path, err = exec.LookPath(program)
+	j.s.OK(err)
+	j.Args = slices.Concat([]string{program}, args, j.Args)
+	return j
+}
+
+// inOwnGroup starts the job in a process group, as a shell does, and ends that group with the test.
+func (j *job) inOwnGroup() *job {
+	j.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	j.Stdout, j.Stderr = &j.out, &j.errOut
+	j.s.OK(j.Start())
+	j.s.Cleanup(func() { _ = syscall.Kill(-j.Process.Pid, syscall.SIGKILL) })
+	return j
+}
+
+// onTerminal starts the job on a terminal of its own, and returns the keyboard.
+func (j *job) onTerminal() *os.File {
+	terminal, err := pty.Start(j.Cmd)
+	j.s.OK(err)
+	j.s.Cleanup(func() { _ = terminal.Close() })
+	go func() { _, _ = io.Copy(&j.out, terminal) }()
+	return terminal
 }
 
 func TestRunPassesOnFenceArgumentsAndExitCode(t *testing.T) {
@@ -129,14 +159,48 @@ func TestLockIsKeptForWhatTheCommandLeavesRunning(t *testing.T) {
 	s.True(j.exits(exitSignal+15).allGone(), "a signal that kills a shell reaches its work")
 }
 
-func TestSuspendingRedlockSuspendsItsChild(t *testing.T) {
+func TestSuspendedJobKeepsItsLock(t *testing.T) {
 	s := withNodes(t, 1)
-	j := s.start("run", "--ttl", "2s", "x", "--", "sh", "-c", "trap '' TSTP; echo $$ ready; exec sleep 100").await("ready")
-	s.OK(j.Process.Signal(syscall.SIGTSTP))
-	s.Actor("a").Await(scene.X)
-	s.True(j.all(process.Stop), "the child is stopped")
-	s.OK(j.Process.Signal(syscall.SIGCONT))
-	s.True(j.exits(exitLost).allGone(), "the child has ended")
+	j := s.prepare("run", "--ttl", "2s", "x", "--", "sh", "-c", "echo $$ ready; exec sleep 100").inOwnGroup().await("ready")
+	s.OK(syscall.Kill(-j.Process.Pid, syscall.SIGTSTP))
+	s.Eventually("the child stops", func() bool { return j.all(process.Stop) })
+	_, err := s.Actor("a").Acquire(s.Context(), scene.X, redlock.WithMaxWait(3*time.Second))
+	s.Is(err, redlock.ErrHeld)
+	s.OK(syscall.Kill(-j.Process.Pid, syscall.SIGCONT))
+	s.OK(j.Process.Signal(syscall.SIGTERM))
+	j.exits(exitSignal + 15)
+}
+
+func TestCtrlZDoesNotHangTheTerminal(t *testing.T) {
+	s := withNodes(t, 1)
+	// With job control on, bash runs it as it would for a person.
+	j := s.prepare("run", "x", "--", "sh", "-c", `echo ready; read line; echo "got $line"`).under("bash", "-mc", `"$@"; exit $?`, "bash")
+	terminal := j.onTerminal()
+	j.await("ready")
+	_, err := terminal.WriteString("\x1a")
+	s.OK(err)
+	j.await("cannot be suspended")
+	_, err = terminal.WriteString("keys\n")
+	s.OK(err)
+	j.await("got keys").exits(0)
+}
+
+func TestRunDoesNotWaitForChildrenThatItInherits(t *testing.T) {
+	for name, line := range map[string]string{
+		"redirect": `"$@" > >(tee log)`,
+		"exec":     `exec > >(tee log); exec "$@"`,
+		"sidecar":  `sleep 100 >/dev/null 2>&1 & exec "$@"`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := withNodes(t, 1)
+			j := s.prepare("run", "x", "--", "sh", "-c", "(sleep 0.3; touch done) & echo ready").under("bash", "-c", line, "bash").inOwnGroup().await("ready")
+			_, err := s.Actor("a").Acquire(s.Context(), scene.X, redlock.WithMaxWait(20*time.Second))
+			s.OK(err)
+			_, err = os.Stat(filepath.Join(s.dir, "done"))
+			s.True(err == nil || runtime.GOOS != "linux", "it still waits for the command's own orphan")
+			j.exits(0)
+		})
+	}
 }
 
 func TestChildDiesWithRedlock(t *testing.T) {
@@ -150,28 +214,19 @@ func TestChildDiesWithRedlock(t *testing.T) {
 
 func TestChildUnderNohupIgnoresHangUps(t *testing.T) {
 	s := withNodes(t, 1)
-	j := s.prepare("run", "x", "--", "sh", "-c", "kill -HUP $$; echo survived")
-	var err error
-	j.Path, err = exec.LookPath("nohup")
-	s.OK(err)
-	j.Args, j.Stdout = append([]string{"nohup"}, j.Args...), &j.out
-	s.OK(j.Start())
-	j.exits(0, "survived")
+	s.prepare("run", "x", "--", "sh", "-c", "kill -HUP $$; echo survived").under("nohup").inOwnGroup().exits(0, "survived")
 }
 
 func TestOnATerminalTheWaitIsExplainedAndTheChildHasTheKeyboard(t *testing.T) {
 	s := withNodes(t, 3)
 	lease := s.Actor("a").Hold(scene.X, redlock.WithOwner("alice"))
 	j := s.prepare("run", "x", "--", "sh", "-c", `echo ready; read line </dev/tty; echo "got $line"`)
-	terminal, err := pty.Start(j.Cmd)
-	s.OK(err)
-	defer terminal.Close()
-	go func() { _, _ = io.Copy(&j.out, terminal) }()
+	terminal := j.onTerminal()
 
 	j.await("waiting for x, which is held by alice")
 	s.Release(lease)
 	j.await("ready")
-	_, err = terminal.WriteString("keys\n")
+	_, err := terminal.WriteString("keys\n")
 	s.OK(err)
 	j.await("got keys").exits(0)
 }
