@@ -51,8 +51,14 @@ func (l *Locker) found(ctx context.Context, look *round) error {
 	if l.config.RestartGuard != GuardDefault {
 		return nil
 	}
+	var err error
+	if l.knowsPast.Load() && slices.ContainsFunc(look.answers, isNew) {
+		// It was asked before another node showed a past. Asking again marks it as used.
+		if look, err = l.probe(ctx); err != nil {
+			return err
+		}
+	}
 	if cohort := allNew(look); cohort != "" && !l.knowsPast.Load() {
-		var err error
 		if look, err = l.probe(ctx); err != nil {
 			return err
 		}
@@ -72,11 +78,13 @@ func (l *Locker) open(ctx context.Context, cohort string) error {
 	return l.ask(ctx, &round{op: script.Op{Verb: script.Found, Value: cohort}, needsAll: true})
 }
 
+func isNew(a answer) bool { return a.Status == script.OK && a.standing.State == script.New }
+
 // allNew returns the number of nodes and their nonces if every one is new, and otherwise nothing.
 func allNew(look *round) (cohort string) {
 	nonces := make([]string, len(look.answers))
 	for i, a := range look.answers {
-		if a.Status != script.OK || a.standing.State != script.New {
+		if !isNew(a) {
 			return ""
 		}
 		nonces[i] = a.standing.Nonce

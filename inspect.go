@@ -276,7 +276,8 @@ func (l *Locker) scanNode(ctx context.Context, n *node, match string, found func
 // lost, and keeps the others until it is released or they expire.
 //
 // It sets exclusion aside: the holder learns of it only at its next renewal,
-// and until then nothing but the fence guards against it.
+// and until then nothing but the fence guards against it. The holder may
+// never learn of it if it releases first, or if a node loses its data first.
 func (l *Locker) ForceRelease(ctx context.Context, name, leaseID string) error {
 	if leaseID == "" {
 		return invalid("the lease id is empty")

@@ -355,6 +355,9 @@ func (n *node) land(b *batch, broken bool) {
 	}
 	if broken {
 		n.queue = slices.Insert(n.queue, 0, n.onlyOwed(b.rounds)...)
+	} else if n.down != nil && n.flights == 0 {
+		// The watchdog fired after the answer came. Only another answer clears that, and submit would ask for none.
+		n.queue = append(n.queue, &round{op: script.Op{Verb: script.Probe}})
 	}
 	clear(b.rounds)
 	b.rounds, b.overlaps = b.rounds[:0], false

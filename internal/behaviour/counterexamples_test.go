@@ -1,6 +1,7 @@
 package behaviour
 
 import (
+	"context"
 	"log/slog"
 	"strings"
 	"testing"
@@ -134,72 +135,6 @@ func TestPlantLeavesARivalsKey(t *testing.T) {
 	})
 }
 
-func TestPlantOnItsWayDoesNotUndoAForcedRelease(t *testing.T) {
-	scene.Run(t, 3, func(s *scene.Scene) {
-		a, operator := s.Actor("a"), s.Actor("operator")
-		lease := a.Hold(x)
-		s.Sleep(ms)
-		_, err := s.Node(2).Do("DEL", "x")
-		s.OK(err)
-		a.Client.Link(2).Delay(100*ms, 0)
-		s.OK(lease.Renew(s.Context()))
-		s.Sleep(120 * ms)
-		s.OK(operator.ForceRelease(s.Context(), "x", lease.ID()))
-		s.Sleep(100 * ms)
-		s.True(s.Node(2).TTL("x") == 0, "the key stays away")
-	})
-}
-
-func TestPlantOnItsWayDoesNotRenewAUsedTicket(t *testing.T) {
-	scene.Run(t, 3, func(s *scene.Scene) {
-		a, b := s.Actor("a"), s.Actor("b")
-		lease := a.Hold(x)
-		s.Sleep(ms)
-		value, _ := s.Node(2).Get("x")
-		_, err := s.Node(2).Do("DEL", "x")
-		s.OK(err)
-		a.Client.Link(2).Delay(100*ms, 0)
-		s.OK(lease.Renew(s.Context()))
-		s.Sleep(120 * ms)
-		_, err = s.Node(2).Do("SET", "x", value, "PX", "5000") // as an earlier plant would
-		s.OK(err)
-
-		ticket, err := lease.Detach()
-		s.OK(err)
-		b.Cut(0)
-		resumed, err := b.Resume(s.Context(), ticket)
-		s.OK(err)
-		s.Release(resumed)
-		s.Sleep(100 * ms)
-		_, err = a.Resume(s.Context(), ticket)
-		s.Is(err, redlock.ErrLost)
-	})
-}
-
-func TestLateGrantDoesNotUndoAForcedRelease(t *testing.T) {
-	scene.Run(t, 3, func(s *scene.Scene) {
-		a, operator := s.Actor("a"), s.Actor("operator")
-		operator.Reach(0, 2)
-		a.Client.Link(2).HoldRequests()
-		lease := a.Hold(x)
-		s.Sleep(ms)
-		s.OK(operator.ForceRelease(s.Context(), "x", lease.ID()))
-		a.Client.Link(2).Heal()
-		a.Cut(0)
-		s.Sleep(ms)
-		s.Is(lease.Renew(s.Context()), redlock.ErrLost, "by force")
-	})
-}
-
-func TestForcedReleaseOfAnotherNameLeavesTheLease(t *testing.T) {
-	scene.Run(t, 3, func(s *scene.Scene) {
-		a := s.Actor("a")
-		lease := a.Hold(x)
-		s.OK(a.ForceRelease(s.Context(), "typo", lease.ID()))
-		s.OK(lease.Renew(s.Context()))
-	})
-}
-
 func TestReleaseDoesNotOvertakeItsResumeInABatch(t *testing.T) {
 	scene.Run(t, 3, func(s *scene.Scene) {
 		a, b := s.Actor("a"), s.Actor("b")
@@ -228,6 +163,24 @@ func TestNodeThatAHolderHasReachedIsNeverFresh(t *testing.T) {
 		s.Node(0).Restart(redlocktest.Empty)
 		s.Node(1).Restart(redlocktest.Empty)
 		s.Is(s.Actor("b").Try(x), redlock.ErrNoQuorum)
+	})
+}
+
+func TestNodeReachedAtDialIsNotFresh(t *testing.T) {
+	scene.Run(t, 3, func(s *scene.Scene) {
+		s.OK(s.Actor("first").Close())
+		s.Node(2).Restart(redlocktest.Empty)
+		client := s.Cluster.Client("a")
+		client.Link(0).Delay(20*ms, 0)
+		client.Link(1).Delay(20*ms, 0)
+		a := s.Actor("a")
+		a.Cut(2)
+		lease := a.Hold(x)
+		a.Cut(0, 1)
+		s.Node(0).Restart(redlocktest.Empty)
+		s.Node(1).Restart(redlocktest.Empty)
+		err := s.Actor("b").Try(x)
+		s.True(err != nil || lease.Err() != nil, "one holder")
 	})
 }
 
@@ -359,18 +312,23 @@ func TestServerFoundTwiceLaterVotesOnce(t *testing.T) {
 	})
 }
 
-type logWatcher func(line string)
-
-func (w logWatcher) Write(line []byte) (int, error) {
-	w(string(line))
-	return len(line), nil
+// logWatcher takes no mutex, unlike slog's handlers, so it may sleep in virtual time.
+type logWatcher struct {
+	slog.Handler
+	word string
+	f    func()
 }
 
-// onLog returns a logger that calls f on each line with the given word.
+func (logWatcher) Enabled(context.Context, slog.Level) bool { return true }
+
+func (w logWatcher) Handle(_ context.Context, r slog.Record) error {
+	if strings.Contains(r.Message, w.word) {
+		w.f()
+	}
+	return nil
+}
+
+// onLog returns a logger that calls f on each message with the given word.
 func onLog(word string, f func()) *slog.Logger {
-	return slog.New(slog.NewTextHandler(logWatcher(func(line string) {
-		if strings.Contains(line, word) {
-			f()
-		}
-	}), nil))
+	return slog.New(logWatcher{slog.DiscardHandler, word, f})
 }

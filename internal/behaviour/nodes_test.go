@@ -218,3 +218,27 @@ func TestEventsTellEachLeasesAndNodesStory(t *testing.T) {
 		s.Is(events[6].Err, redlock.ErrLost)
 	})
 }
+
+func TestNodeReturnsAfterItsSenderStalls(t *testing.T) {
+	scene.Run(t, 3, func(s *scene.Scene) {
+		s.Config.NodeTimeout = 200 * ms
+		var stalled atomic.Bool
+		s.Config.Logger = onLog("planting", func() { // between the node's answer and the end of its batch
+			if !stalled.Swap(true) {
+				time.Sleep(300 * ms)
+			}
+		})
+		a := s.Actor("a")
+		lease := a.Hold(x)
+		s.Sleep(ms)
+		_, err := s.Node(2).Do("DEL", "x")
+		s.OK(err)
+		a.Client.Link(2).Delay(20*ms, 0)
+		s.OK(lease.Renew(s.Context()))
+		s.Sleep(time.Second)
+		s.True(stalled.Load(), "the sender stalled")
+
+		a.Cut(0)
+		s.OK(a.Try(redlock.Exclusive("y")))
+	})
+}

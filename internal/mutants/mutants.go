@@ -55,6 +55,7 @@ var mutants = []mutant{
 	{"founding opens only the nonces that it saw", verbsLua, " and string.find(',' .. op.value .. ',', ',' .. node.nonce .. ',', 1, true)", "", behaviour("TestFoundingOpensOnly")},
 	{"a founding holds only for that many nodes", guardLua, " and string.find(node.cohort, ARGV[11] .. ',', 1, true) == 1", "", behaviour("TestClientWithOneNode")},
 	{"a Locker that knew a node stops its founding", guardLua, "(node.wait == 0 or known)", "node.wait == 0", behaviour("TestGuardModes|TestNodeThatAHolder")},
+	{"Dial marks a new node that it met before the others", "guard.go", "slices.ContainsFunc(look.answers, isNew)", "false", behaviour("TestNodeReachedAtDial")},
 
 	// The other kinds.
 	{"permits are counted by slot, not by node", holdersLua, "string.sub(taken, slot, slot) == '1'", "false", behaviour("TestPermit")},
@@ -65,9 +66,11 @@ var mutants = []mutant{
 	{"a resume needs the ticket's lease", verbsLua, "remaining_all(op, op.other)", "remaining_all(op, op.other) or {0, 0}", skewed},
 	{"a resume needs voting nodes", verbsLua, "function verbs.resume(op)\n  if abstention() then", "function verbs.resume(op)\n  if false then", behaviour("TestResumeCountsOnly")},
 	{"a resume takes a new fence", verbsLua, "local old = raise_counters(op)\n  bar(", "local old = 0\n  bar(", skewed},
-	{"a resume bars plants of the old lease", verbsLua, "bar(id_of(op.other), op.keys[1])", "", behaviour("TestPlantOnItsWayDoesNotRenew")},
-	{"a forced release bars plants", verbsLua, "bar(op.other, key)", "", behaviour("TestPlantOnItsWayDoesNotUndo")},
-	{"a forced release bars renewals", verbsLua, "not left or revoked(op)", "not left", behaviour("TestLateGrantDoesNotUndo")},
+	{"a resume bars plants of the old lease", verbsLua, "bar(id_of(op.other), op.keys[1], 'resumed')", "", behaviour("TestPlantOnItsWayDoesNotRenew")},
+	{"a forced release bars plants", verbsLua, "bar(op.other, key, 'forced')", "", behaviour("TestPlantOnItsWayDoesNotUndo")},
+	{"a forced release bars renewals", verbsLua, "not left or revoked(op, op.value)", "not left", behaviour("TestLateGrantDoesNotUndo")},
+	{"a used or forced ticket cannot be resumed", verbsLua, "not left or revoked(op, op.other)", "not left", behaviour("TestStrandedAcquire|TestLateGrantDoesNotLet")},
+	{"a failed resume does not undo a forced release", verbsLua, "call('GET', barred) == 'forced'", "false", behaviour("TestFailedResumeDoesNotUndo")},
 	{"a forced release spares a successor", verbsLua, "id_of(present) == op.other or", "true or", behaviour("TestForceRelease")},
 	{"an earlier waiter goes first", queueLua, "if mode == EXCLUSIVE or other_mode ~= mode or free == 0 then", "if false then", behaviour("TestLoopingHolder|TestReadersCannotStarve")},
 }

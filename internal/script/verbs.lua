@@ -16,19 +16,23 @@ local function id_of(value)
   return (string.match(value, '^%d*rl1:([%x%-]+):'))
 end
 
-local function revoked(op)
-  local prefix = REVOKED .. (id_of(op.value) or '') .. ':'
+local function tombstone(id, key)
+  return REVOKED .. (id or '') .. ':' .. key
+end
+
+local function revoked(op, value)
+  local id = id_of(value)
   for _, key in ipairs(op.keys) do
-    if call('EXISTS', prefix .. key) == 1 then
+    if call('EXISTS', tombstone(id, key)) == 1 then
       return true
     end
   end
   return false
 end
 
--- bar stops a lease from being planted or renewed, whatever requests are already on their way.
-local function bar(id, key)
-  call('SET', REVOKED .. id .. ':' .. key, '1', 'PX', ARGV[4])
+-- bar stops a lease from being planted, renewed or resumed, whatever requests are already on their way.
+local function bar(id, key, cause)
+  call('SET', tombstone(id, key), cause, 'PX', ARGV[4])
 end
 
 -- absence is the answer for a lease that is not here. A node that sits out may just have forgotten it.
@@ -37,7 +41,7 @@ local function absence(op)
   if node.fault then
     return abstention()
   end
-  return {revoked(op) and 'revoked' or node.wait > 0 and 'forgotten' or 'missing'}
+  return {revoked(op, op.value) and 'revoked' or node.wait > 0 and 'forgotten' or 'missing'}
 end
 
 -- remaining_all returns the milliseconds that value has left on each key, or nil unless it holds them all.
@@ -119,7 +123,7 @@ end
 
 function verbs.renew(op)
   local node, left = examine(), remaining_all(op, op.value)
-  if node.fault or not left or revoked(op) then
+  if node.fault or not left or revoked(op, op.value) then
     return absence(op)
   end
   for i, key in ipairs(op.keys) do
@@ -135,7 +139,7 @@ function verbs.renew(op)
 end
 
 function verbs.plant(op)
-  if examine().fault or revoked(op) then
+  if examine().fault or revoked(op, op.value) then
     return absence(op)
   end
   local lacking = {}
@@ -187,21 +191,26 @@ function verbs.resume(op)
     return abstention()
   end
   local left = remaining_all(op, op.other)
-  if not left then
+  if not left or revoked(op, op.other) then
     return {'held', 0, string.sub(read(op.keys[1]) or '', 1, 512)}
   end
   local old = raise_counters(op)
-  bar(id_of(op.other), op.keys[1]) -- or the ticket could work again
+  bar(id_of(op.other), op.keys[1], 'resumed') -- or the ticket could work again
   for i, key in ipairs(op.keys) do
     replace(key, op.mode, op.other, op.value, math.max(left[i], op.ms))
   end
   return old
 end
 
+-- restore undoes a resume that failed, unless the ticket's lease was released by force meanwhile.
 function verbs.restore(op)
   for _, key in ipairs(op.keys) do
-    local left = remaining(key, op.mode, op.value)
-    if left then
+    local left, barred = remaining(key, op.mode, op.value), tombstone(id_of(op.other), key)
+    if left and call('GET', barred) == 'forced' then
+      expire_in(key, op.mode, op.value, 0)
+      wake(key, '')
+    elseif left then
+      call('DEL', barred)
       replace(key, op.mode, op.value, op.other, left)
     end
   end
@@ -225,7 +234,7 @@ function verbs.revoke(op)
     call('DEL', key)
   end
   if op.other ~= '' then
-    bar(op.other, key)
+    bar(op.other, key, 'forced')
   end
   if found then
     wake(key, '')
