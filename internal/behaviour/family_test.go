@@ -225,6 +225,20 @@ func TestTicketWorksOnce(t *testing.T) {
 	}
 }
 
+func TestExpiredTicketLeavesItsSuccessorAlone(t *testing.T) {
+	for _, target := range []redlock.Target{x, redlock.Exclusive("x", "y"), reading, redlock.Permit("x", 3)} {
+		scene.Run(t, 3, func(s *scene.Scene) {
+			a := s.Actor("a")
+			ticket, err := a.Hold(target).Detach()
+			s.OK(err)
+			successor := s.Actor("successor").Await(x)
+			_, err = a.Resume(s.Context(), ticket)
+			s.Is(err, redlock.ErrLost)
+			s.OK(successor.Renew(s.Context()))
+		})
+	}
+}
+
 func TestOneOfManyResumesWins(t *testing.T) {
 	scene.Run(t, 3, func(s *scene.Scene) {
 		ticket, err := s.Actor("a").Hold(x, redlock.WithMinHold(time.Minute)).Detach()
