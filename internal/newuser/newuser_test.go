@@ -28,7 +28,7 @@ func newUser(t *testing.T) *user {
 	u.env = append(os.Environ(),
 		"GOBIN="+filepath.Join(home, "bin"),
 		"PATH="+filepath.Join(home, "bin")+string(os.PathListSeparator)+os.Getenv("PATH"),
-		"GOFLAGS=-modcacherw",
+		"GOFLAGS=-modcacherw "+os.Getenv("GOFLAGS"),
 		"REDLOCK_NODES="+strings.Join(redlocktest.New(t, 3, redlocktest.WithRealServers()).URLs(), ","),
 	)
 	u.run("../..", "git", "clone", "-q", ".", u.clone)
