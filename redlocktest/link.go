@@ -104,7 +104,8 @@ func (l *Link) DeliverStranded() {
 	l.net.DeliverStranded()
 }
 
-// Heal ends the link's faults. Held and delayed traffic arrives at once.
+// Heal ends the link's faults. Held and delayed traffic arrives at once, and
+// a dial that was held completes a moment later.
 func (l *Link) Heal() {
 	l.record("heals")
 	l.net.Heal()

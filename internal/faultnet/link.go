@@ -81,6 +81,7 @@ func (l *Link) handshake(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	start := time.Now()
+	var notBefore time.Time
 	for {
 		done := start.Add(l.faults.RoundTrip)
 		switch {
@@ -90,6 +91,10 @@ func (l *Link) handshake(ctx context.Context) error {
 			return ctx.Err()
 		case l.faults.holdsRequests() || l.faults.holdsReplies():
 			l.changed.Wait()
+			// Held requests go first. A tie would leave their order to the scheduler.
+			notBefore = time.Now().Add(time.Microsecond)
+		case time.Now().Before(notBefore):
+			waitUntil(l.changed, notBefore)
 		case time.Now().Before(done):
 			waitUntil(l.changed, done)
 		default:
