@@ -136,3 +136,22 @@ func TestStrandedAcquireDoesNotRenewAUsedTicket(t *testing.T) {
 		s.Is(err, redlock.ErrLost)
 	})
 }
+
+func TestAcquireThatArrivesAfterItsReleaseBlocksNobodyAndExpires(t *testing.T) {
+	scene.Run(t, 3, func(s *scene.Scene) {
+		a := s.Actor("a")
+		a.Client.Link(2).HoldRequests()
+		lease := a.Hold(x, redlock.WithTTL(3000*ms))
+		s.Sleep(ms)
+		a.Client.Link(2).Strand()
+		a.Client.Link(2).Heal()
+		s.Release(lease)
+		s.Sleep(500 * ms)
+		a.Client.Link(2).DeliverStranded()
+		s.Sleep(ms)
+		s.True(s.Node(2).TTL("x") > 0, "the late request leaves a key")
+		s.Release(s.Actor("b").Hold(x))
+		s.Sleep(3000 * ms)
+		s.Clean()
+	})
+}
