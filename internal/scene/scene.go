@@ -96,11 +96,13 @@ func (a *Actor) Delay(roundTrip time.Duration) {
 	}
 }
 
-// Hold takes a lock that must be free.
+// Hold takes a lock that must be free. TryAcquire returns on a majority, so Hold
+// lets the other requests land too, or a rival could overtake them.
 func (a *Actor) Hold(target redlock.Target, options ...redlock.Option) *redlock.Lease {
 	a.s.Helper()
 	lease, err := a.TryAcquire(a.s.Context(), target, options...)
 	a.s.OK(err)
+	a.s.Sleep(0)
 	return lease
 }
 
