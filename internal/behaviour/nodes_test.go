@@ -231,10 +231,7 @@ func TestNodeReturnsAfterItsSenderStalls(t *testing.T) {
 		a := s.Actor("a")
 		lease := a.Hold(x)
 		s.Sleep(ms)
-		_, err := s.Node(2).Do("DEL", "x")
-		s.OK(err)
-		a.Client.Link(2).Delay(20*ms, 0)
-		s.OK(lease.Renew(s.Context()))
+		startPlanting(s, a, lease, 20*ms)
 		s.Sleep(time.Second)
 		s.True(stalled.Load(), "the sender stalled")
 

@@ -2,6 +2,7 @@ package behaviour
 
 import (
 	"testing"
+	"time"
 
 	"github.com/redlock/redlock"
 	"github.com/redlock/redlock/internal/scene"
@@ -9,15 +10,21 @@ import (
 
 // A request that arrives late must not bring back a lease that was handed over or released by force.
 
+// startPlanting renews a lease that node 2 has lost, over a link so slow that the plant is still to come.
+func startPlanting(s *scene.Scene, holder *scene.Actor, lease *redlock.Lease, roundTrip time.Duration) {
+	s.Helper()
+	_, err := s.Node(2).Do("DEL", "x")
+	s.OK(err)
+	holder.Client.Link(2).Delay(roundTrip, 0)
+	s.OK(lease.Renew(s.Context()))
+}
+
 func TestPlantOnItsWayDoesNotUndoAForcedRelease(t *testing.T) {
 	scene.Run(t, 3, func(s *scene.Scene) {
 		a, operator := s.Actor("a"), s.Actor("operator")
 		lease := a.Hold(x)
 		s.Sleep(ms)
-		_, err := s.Node(2).Do("DEL", "x")
-		s.OK(err)
-		a.Client.Link(2).Delay(100*ms, 0)
-		s.OK(lease.Renew(s.Context()))
+		startPlanting(s, a, lease, 100*ms)
 		s.Sleep(120 * ms)
 		s.OK(operator.ForceRelease(s.Context(), "x", lease.ID()))
 		s.Sleep(100 * ms)
@@ -31,12 +38,9 @@ func TestPlantOnItsWayDoesNotRenewAUsedTicket(t *testing.T) {
 		lease := a.Hold(x)
 		s.Sleep(ms)
 		value, _ := s.Node(2).Get("x")
-		_, err := s.Node(2).Do("DEL", "x")
-		s.OK(err)
-		a.Client.Link(2).Delay(100*ms, 0)
-		s.OK(lease.Renew(s.Context()))
+		startPlanting(s, a, lease, 100*ms)
 		s.Sleep(120 * ms)
-		_, err = s.Node(2).Do("SET", "x", value, "PX", "5000") // as an earlier plant would
+		_, err := s.Node(2).Do("SET", "x", value, "PX", "5000") // as an earlier plant would
 		s.OK(err)
 
 		ticket, err := lease.Detach()
