@@ -117,15 +117,23 @@ func TestFailedResumeDoesNotUndoAForcedRelease(t *testing.T) {
 	})
 }
 
+// holdStranded takes x, and leaves the request to node 2 on a dead connection, to be delivered later.
+func holdStranded(s *scene.Scene, holder *scene.Actor, options ...redlock.Option) *redlock.Lease {
+	s.Helper()
+	link := holder.Client.Link(2)
+	link.HoldRequests()
+	lease := holder.Hold(x, options...)
+	s.Sleep(ms)
+	link.Strand()
+	link.Heal()
+	return lease
+}
+
 func TestStrandedAcquireDoesNotRenewAUsedTicket(t *testing.T) {
 	scene.Run(t, 3, func(s *scene.Scene) {
 		a, b := s.Actor("a"), s.Actor("b")
 		b.Reach(1, 2)
-		a.Client.Link(2).HoldRequests()
-		lease := a.Hold(x)
-		s.Sleep(ms)
-		a.Client.Link(2).Strand()
-		a.Client.Link(2).Heal()
+		lease := holdStranded(s, a)
 		s.Sleep(500 * ms)
 		s.OK(lease.Renew(s.Context()))
 		s.Eventually("A plants", func() bool { return s.Node(2).TTL("x") > 0 })
@@ -144,11 +152,7 @@ func TestStrandedAcquireDoesNotRenewAUsedTicket(t *testing.T) {
 func TestAcquireThatArrivesAfterItsReleaseBlocksNobodyAndExpires(t *testing.T) {
 	scene.Run(t, 3, func(s *scene.Scene) {
 		a := s.Actor("a")
-		a.Client.Link(2).HoldRequests()
-		lease := a.Hold(x, redlock.WithTTL(3000*ms))
-		s.Sleep(ms)
-		a.Client.Link(2).Strand()
-		a.Client.Link(2).Heal()
+		lease := holdStranded(s, a, redlock.WithTTL(3000*ms))
 		s.Release(lease)
 		s.Sleep(500 * ms)
 		a.Client.Link(2).DeliverStranded()
