@@ -148,7 +148,6 @@ func TestLostReplyCountsForNothingAndLeavesNoKey(t *testing.T) {
 		a := s.Actor("a")
 		a.Client.Link(0).LoseReplies()
 		lease := a.Hold(x)
-		s.Sleep(0)
 		s.True(s.Node(0).TTL("x") > 0, "the grant was applied")
 		s.Release(lease)
 

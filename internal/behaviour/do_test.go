@@ -63,7 +63,6 @@ func TestReleaseWithoutQuorumEndsTheLeaseAndIsSentLater(t *testing.T) {
 	scene.Run(t, 3, func(s *scene.Scene) {
 		a := s.Actor("a")
 		lease := a.Hold(x, redlock.WithTTL(time.Minute))
-		s.Sleep(0)
 		a.Reach(0)
 		s.Is(lease.Release(s.Context()), redlock.ErrNoQuorum)
 		s.Is(lease.Err(), redlock.ErrReleased)
@@ -75,7 +74,6 @@ func TestReleaseWithoutQuorumEndsTheLeaseAndIsSentLater(t *testing.T) {
 func TestReleaseReportsKeysThatHadGone(t *testing.T) {
 	scene.Run(t, 3, func(s *scene.Scene) {
 		lease := s.Actor("a").Hold(x)
-		s.Sleep(0)
 		s.Everywhere("DEL", "x")
 		s.Is(lease.Release(s.Context()), redlock.ErrLost)
 	})
