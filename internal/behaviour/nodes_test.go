@@ -239,3 +239,24 @@ func TestNodeReturnsAfterItsSenderStalls(t *testing.T) {
 		s.OK(a.Try(redlock.Exclusive("y")))
 	})
 }
+
+func TestFullQueueRefusesAcquiresAndStillTakesARelease(t *testing.T) {
+	scene.Run(t, 1, func(s *scene.Scene) {
+		a := s.Actor("a")
+		lease := a.Hold(x)
+		s.Node(0).Freeze()
+		err := context.DeadlineExceeded
+		for tries := 0; tries < 20_000 && errors.Is(err, context.DeadlineExceeded); tries++ {
+			hasty, cancel := context.WithTimeout(s.Context(), time.Microsecond)
+			_, err = a.TryAcquire(hasty, redlock.Exclusive("y")) // what it leaves stays queued
+			cancel()
+		}
+		s.Is(err, redlock.ErrNoQuorum, "too many requests waiting")
+
+		released := make(chan error, 1)
+		go func() { released <- lease.Release(s.Context()) }()
+		s.Sleep(ms)
+		s.Node(0).Thaw()
+		s.OK(<-released)
+	})
+}
